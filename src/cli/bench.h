@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace plait::cli {
+
+// The arguments of `plait bench`. An empty one means the operation's own default.
+struct BenchArguments {
+  std::string operation;
+  std::string dtype;
+  int threads = 0;
+  bool csv = false;
+  // Matmuls: every combination is timed.
+  std::vector<int64_t> m;
+  std::vector<int64_t> n;
+  std::vector<int64_t> k;
+  std::string weights;
+  // Operations on a group.
+  int ranks = 0;
+  std::string min_bytes;
+  std::string max_bytes;
+  std::string op;
+  std::string algorithm;
+  bool in_place = false;
+  bool shared = false;
+};
+
+// Each returns the exit status: 1 if any result was wrong.
+int bench_on_one_rank(const BenchArguments& arguments);
+int bench_on_group(const BenchArguments& arguments);
+
+}  // namespace plait::cli
