@@ -96,7 +96,8 @@ struct Task {
   bool epilogue = false;
   int peer = 0;
   int tag = 0;
-  int line = 0;  // in the file that it came from, or 0
+  int line = 0;    // in the file that it came from, or 0
+  int label = -1;  // its step's number in that file, if that is not its place in the queue
   std::vector<Slice> sources;
   std::vector<Slice> destinations;
 };
@@ -113,6 +114,20 @@ struct Queue {
   bool operator==(const Queue&) const = default;
 
   std::vector<Task> tasks;
+};
+
+// The calls for which another runtime may pick a schedule. `verify` checks them all.
+struct Usage {
+  bool operator==(const Usage&) const = default;
+
+  // Both in place and out of place, whichever the goal says.
+  bool either_placement = false;
+  // If positive, the runtime cuts a task into messages of as many whole chunks as fit in so many
+  // bytes, and at least one. A larger call then needs deeper FIFOs.
+  int64_t message_bytes = 0;
+  // The sizes of the larger of input and output, both included. A max_bytes of 0 is no bound.
+  int64_t min_bytes = 0;
+  int64_t max_bytes = 0;
 };
 
 // One round of a distributed operation: every rank's queues, over a fixed number of chunks.
@@ -141,6 +156,7 @@ struct Schedule {
   Goal goal;
   std::string name;
   int fifo_depth = 2;  // the messages that a FIFO holds before a sender blocks
+  Usage usage;
   std::vector<Rank> ranks;
 };
 

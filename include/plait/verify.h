@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "plait/schedule.h"
@@ -15,6 +17,37 @@ struct TaskId {
   int queue = 0;
   int step = 0;
 };
+
+enum class FindingKind : uint8_t { deadlock, race, wrong_result, input_overwritten, malformed };
+std::string_view name_of(FindingKind kind);
+
+// A task that has a part in a finding.
+struct Note {
+  TaskId task;
+  int line = 0;      // in the schedule's file, or 0
+  std::string text;  // "rank 1, queue 0, step 2: writes output[3]"
+};
+
+struct Finding {
+  FindingKind kind = FindingKind::malformed;
+  std::string message;
+  std::vector<Note> notes;
+  int64_t repeats = 0;  // further faults of the same cause, folded into this one
+};
+
+// The finding and its notes, a line each, as a compiler would print them.
+std::string describe(const Finding& finding, std::string_view file = "");
+
+struct Report {
+  bool ok() const { return findings.empty(); }
+
+  std::vector<Finding> findings;
+  std::vector<std::string> warnings;
+  bool canonical = false;  // see ProvedSchedule::is_canonical
+};
+
+// Checks a schedule for every call that its `usage` allows. Any data is safe to pass.
+Report verify(const Schedule& schedule);
 
 // A send and the receive that takes it. The operands count within destinations and sources.
 struct Message {
@@ -43,6 +76,7 @@ class ProvedSchedule {
   std::shared_ptr<const Facts> facts_;
 };
 
+// Checks a schedule for Plait's executor: in the goal's placement, with each message whole.
 // Throws an Error that lists the findings, if there are any.
 ProvedSchedule prove(Schedule schedule);
 

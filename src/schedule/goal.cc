@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/fail.h"
+#include "schedule/limits.h"
 
 namespace plait {
 namespace {
@@ -10,7 +11,6 @@ namespace {
 using enum Operation;
 
 // Keeps every chunk index and extent symbol well inside an int.
-constexpr int kMaxRanks = 1 << 14;
 constexpr int64_t kMaxExtents = 1 << 30;
 
 bool scatters(Operation operation) {
@@ -24,6 +24,9 @@ bool gathers(Operation operation) {
 }  // namespace
 
 void check_goal(const Goal& goal) {
+  if (static_cast<int>(goal.operation) >= kOperationCount) {
+    fail("schedule: there is no operation {}", static_cast<int>(goal.operation));
+  }
   const std::string_view name = name_of(goal.operation);
   if (goal.ranks < 1 || goal.ranks > kMaxRanks) {
     fail("{}: a schedule has 1 to {} ranks, not {}", name, kMaxRanks, goal.ranks);
@@ -157,6 +160,23 @@ Format partial_format(const Goal& goal) { return goal.uniform ? Format::input : 
 Format output_format(const Goal& goal) {
   const bool computes = is_reduction(goal.operation) || is_fused(goal.operation);
   return computes && !goal.uniform ? Format::output : Format::input;
+}
+
+Format message_format(const Goal& goal, bool after_epilogue) {
+  return after_epilogue ? output_format(goal) : partial_format(goal);
+}
+
+int input_width_symbol(const Goal& goal, int rank) {
+  switch (goal.operation) {
+    case linear_all_reduce:
+    case linear_reduce_scatter:
+    case linear_combine:
+      return rank;
+    case all_gather_linear_reduce_scatter:
+      return place_of(goal, rank).reduce;
+    default:
+      return 0;
+  }
 }
 
 int in_place_shift(const Goal& goal, int rank) {

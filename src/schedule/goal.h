@@ -48,6 +48,11 @@ ChunkType chunk_type(const Schedule& schedule, int rank, Buffer buffer, int inde
 // The format that holds a value before and after the epilogue.
 Format partial_format(const Goal& goal);
 Format output_format(const Goal& goal);
+// That of a reduce's or a matmul's result, if all its destinations are messages.
+Format message_format(const Goal& goal, bool after_epilogue);
+
+// Ranks with one symbol have input rows of one width. A layer that is cut along K has several.
+int input_width_symbol(const Goal& goal, int rank);
 
 // In place, input chunk i of this rank is the same memory as its output chunk i + shift.
 int in_place_shift(const Goal& goal, int rank);

@@ -2,11 +2,10 @@
 
 #include "core/fail.h"
 #include "schedule/goal.h"
+#include "schedule/limits.h"
 
 namespace plait {
 namespace {
-
-constexpr int kMaxQueues = 1 << 16;
 
 void check_rank(const Schedule& schedule, int rank) {
   if (rank < 0 || rank >= std::ssize(schedule.ranks)) {

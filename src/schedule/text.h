@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "plait/schedule.h"
+
+// The parts of a schedule in words.
+
+namespace plait {
+
+inline constexpr std::array<std::string_view, 3> kFormatNames{"input", "partial", "output"};
+inline constexpr std::array<std::string_view, 4> kBufferNames{"input", "output", "scratch",
+                                                              "message"};
+inline constexpr std::array<std::string_view, 5> kTaskKindNames{"copy", "reduce", "matmul",
+                                                                "signal", "wait"};
+
+// "?" for a value that is no enumerator.
+std::string_view name_of(Format format);
+std::string_view name_of(Buffer buffer);
+std::string_view name_of(TaskKind kind);
+
+// As seen from `rank`: "output[2:4]", "rank 3's scratch[0]", "message(rank 3)".
+std::string describe(const Slice& slice, int rank);
+// "message(rank 3) + input[1] -> output[1]"
+std::string describe(const Task& task, int rank);
+
+// "8 MiB"
+std::string describe_bytes(double bytes);
+
+// Safe for a terminal: control characters become escapes.
+std::string printable(std::string_view text);
+
+}  // namespace plait
