@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <list>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -20,6 +21,24 @@ std::shared_ptr<void> allocate(int64_t bytes) {
   if (alignment == kHugePage) madvise(data, bytes, MADV_HUGEPAGE);  // only a hint
   return {data, [block](void*) { std::free(block); }};
 }
+
+struct Scratch::Kept : Workspace {
+  bool is_lent = false;
+};
+
+std::byte* Scratch::reserve(int64_t bytes) {
+  if (workspace_ == nullptr) {
+    // The first that is free, so a repeated call finds each as large as it left it.
+    thread_local std::list<Kept> kept;
+    const auto free =
+        std::find_if(kept.begin(), kept.end(), [](const Kept& k) { return !k.is_lent; });
+    workspace_ = free != kept.end() ? &*free : &kept.emplace_back();
+    workspace_->is_lent = true;
+  }
+  return workspace_->reserve(bytes);
+}
+
+void Scratch::give_back() { workspace_->is_lent = false; }
 
 Tensor empty(const Dims& shape, DType dtype) {
   Tensor tensor(TensorView(nullptr, dtype, shape));

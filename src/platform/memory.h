@@ -27,4 +27,24 @@ class Workspace {
   int64_t capacity_ = -1;
 };
 
+// A workspace for the length of a call, borrowed on first use from those that the thread keeps.
+// The same thread must destroy it.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (workspace_ != nullptr) give_back();
+  }
+
+  std::byte* reserve(int64_t bytes);
+
+ private:
+  struct Kept;
+  void give_back();
+
+  Kept* workspace_ = nullptr;
+};
+
 }  // namespace plait

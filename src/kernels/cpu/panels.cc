@@ -1,0 +1,222 @@
+#include "kernels/panels.h"
+
+#include "kernels/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/panels.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/convert-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::kernels::HWY_NAMESPACE {
+namespace {
+
+// The loop moves cells: four 32-bit words along K, for each column of a panel.
+constexpr int kCellWords = 4;
+constexpr int kCellBytes = 4 * kCellWords;
+using CellWords = Words[kCellWords];
+
+#if HWY_TARGET != HWY_SCALAR
+// 16 bytes from each of several places, `stride` apart.
+template <typename D>
+HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* from, [[maybe_unused]] int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::BitCast(tag,
+                       hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(from)));
+  } else {
+    const hn::Half<D> half;
+    const std::byte* upper = from + hn::MaxLanes(half) / 4 * stride;
+    return hn::Combine(tag, load_blocks(half, upper, stride), load_blocks(half, from, stride));
+  }
+}
+#endif
+
+// From columns that are contiguous along K: a 4 x 4 transposition in each block of a vector.
+HWY_INLINE void load_transposed(const std::byte* from, [[maybe_unused]] int64_t column_stride,
+                                CellWords& words) {
+#if HWY_TARGET == HWY_SCALAR
+  std::memcpy(static_cast<void*>(words), from, kCellBytes);
+#else
+  const hn::ScalableTag<uint64_t> pairs;
+  PLAIT_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    words[i] = load_blocks(kWords, from + i * column_stride, 4 * column_stride);
+  }
+  const auto a = hn::BitCast(pairs, hn::InterleaveLower(kWords, words[0], words[1]));
+  const auto b = hn::BitCast(pairs, hn::InterleaveLower(kWords, words[2], words[3]));
+  const auto c = hn::BitCast(pairs, hn::InterleaveUpper(kWords, words[0], words[1]));
+  const auto d = hn::BitCast(pairs, hn::InterleaveUpper(kWords, words[2], words[3]));
+  words[0] = hn::BitCast(kWords, hn::InterleaveLower(pairs, a, b));
+  words[1] = hn::BitCast(kWords, hn::InterleaveUpper(pairs, a, b));
+  words[2] = hn::BitCast(kWords, hn::InterleaveLower(pairs, c, d));
+  words[3] = hn::BitCast(kWords, hn::InterleaveUpper(pairs, c, d));
+#endif
+}
+
+// From columns that lie side by side.
+template <typename Bits>
+HWY_INLINE void load_stacked(const std::byte* from, int64_t depth_stride, CellWords& words) {
+  PLAIT_UNROLL
+  for (Words& word : words) {
+    word = hn::Zero(kWords);
+    PLAIT_UNROLL
+    for (int shift = 0; shift < 32; shift += 8 * sizeof(Bits), from += depth_stride) {
+      if constexpr (sizeof(Bits) == 4) {
+        word = load_narrow<Bits>(from);
+      } else {
+        word = word | hn::ShiftLeftSame(hn::PromoteTo(kWords, load_narrow<Bits>(from)), shift);
+      }
+    }
+  }
+}
+
+template <WeightKind kKind>
+struct Packer {
+  static constexpr int kSize = size_of(plain_dtype(kKind));
+  using Bits = hwy::UnsignedFromSize<kSize>;
+  static constexpr int kCellDepth = kCellBytes / kSize;
+  static constexpr int kLineDepth = 1 << log2_line_depth(kKind);
+  static constexpr int kCellLines = kCellDepth / kLineDepth;
+
+  static HWY_INLINE void store_line(const CellWords& words, int index, int column,
+                                    std::byte* line) {
+    if constexpr (kKind == WeightKind::float16 || kKind == WeightKind::fp8) {
+      PLAIT_UNROLL
+      for (int part = 0; part < kLineDepth; ++part) {
+        const Words bits = hn::ShiftRightSame(words[index], 8 * kSize * part) &
+                           hn::Set(kWords, std::numeric_limits<Bits>::max());
+        store_narrow<Bits>(hn::BitCast(kInts, bits),
+                           line + (part * kPanelColumns + column) * kSize);
+      }
+    } else {
+      Words word = words[index];
+      if constexpr (kKind == WeightKind::int8) word = word ^ hn::Set(kWords, 0x80808080);
+      if constexpr (kKind == WeightKind::int4) {
+        const Words nibbles = hn::Set(kWords, 0x0F0F0F0F);
+        word = (words[2 * index] & nibbles) | hn::ShiftLeft<4>(words[2 * index + 1] & nibbles);
+        word = word ^ hn::Set(kWords, 0x88888888);
+      }
+      hn::StoreU(word, kWords, reinterpret_cast<uint32_t*>(line) + column);
+    }
+  }
+
+  template <bool kStacked>
+  static HWY_INLINE void move_cell(const std::byte* from, int64_t stride, std::byte* lines) {
+    for (int column = 0; column < kPanelColumns; column += kLanes) {
+      CellWords words;
+      if constexpr (kStacked) {
+        load_stacked<Bits>(from + column * kSize, stride, words);
+      } else {
+        load_transposed(from + column * stride, stride, words);
+      }
+      PLAIT_UNROLL
+      for (int i = 0; i < kCellLines; ++i) store_line(words, i, column, lines + i * kLineBytes);
+    }
+  }
+
+  // For the matrix's edges, and for arrays that are contiguous along neither axis.
+  static HWY_NOINLINE void gather_cell(const Weights& plain, const std::byte* from, int64_t columns,
+                                       int64_t depth, std::byte* lines) {
+    Bits cell[kCellDepth][kPanelColumns] = {};
+    for (int64_t k = 0; k < depth; ++k) {
+      const std::byte* element = from + k * plain.depth_stride;
+      for (int64_t column = 0; column < columns; ++column, element += plain.column_stride) {
+        std::memcpy(&cell[k][column], element, kSize);
+      }
+    }
+    const auto* gathered = reinterpret_cast<const std::byte*>(cell);
+    alignas(kLineBytes) std::byte spare[kCellLines * kLineBytes];
+    move_cell<true>(gathered, sizeof(cell[0]), depth == kCellDepth ? lines : spare);
+    if (depth != kCellDepth) std::memcpy(lines, spare, ceil_div(depth, kLineDepth) * kLineBytes);
+  }
+
+  static void pack(const Weights& weights, int64_t expert, Range panels, Range depth,
+                   std::byte* lines, int64_t panel_stride) {
+    const Weights plain = weights;  // a copy, which no store can alias
+    const bool is_transposed = plain.depth_stride == kSize;
+    // The inner loops follow the source's memory.
+    const int64_t step = is_transposed ? depth.size() : 2 * kCellDepth;
+    for (int64_t first = depth.begin; first < depth.end; first += step) {
+      const int64_t end = HWY_MIN(first + step, depth.end);
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const Range rows = plain.rows_of_panel(panel);
+        const std::byte* from = plain.data + expert * plain.expert_stride +
+                                rows.begin * plain.column_stride + first * plain.depth_stride;
+        std::byte* to = lines + (panel - panels.begin) * panel_stride +
+                        (first - depth.begin) / kLineDepth * kLineBytes;
+        for (int64_t k = first; k < end; k += kCellDepth) {
+          const bool is_whole = rows.size() == kPanelColumns && k + kCellDepth <= end;
+          if (is_whole && is_transposed) {
+            move_cell<false>(from, plain.column_stride, to);
+          } else if (is_whole && plain.column_stride == kSize) {
+            move_cell<true>(from, plain.depth_stride, to);
+          } else {
+            gather_cell(plain, from, rows.size(), HWY_MIN(kCellDepth, end - k), to);
+          }
+          from += kCellDepth * plain.depth_stride;
+          to += kCellLines * kLineBytes;
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+
+void transpose_cells(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                     int64_t rows, int64_t columns) {
+  // A band of rows fills whole cache lines of the target.
+  for (int64_t band = 0; band < rows; band += kPanelColumns) {
+    const int64_t end = HWY_MIN(band + kPanelColumns, rows);
+    for (int64_t column = 0; column < columns; column += kCellWords) {
+      const int64_t width = HWY_MIN(kCellWords, columns - column);
+      int64_t row = band;
+      for (; width == kCellWords && row + kLanes <= end; row += kLanes) {
+        CellWords words;
+        load_transposed(from + row * from_stride + 4 * column, from_stride, words);
+        PLAIT_UNROLL
+        for (int i = 0; i < kCellWords; ++i) {
+          hn::StoreU(words[i], kWords,
+                     reinterpret_cast<uint32_t*>(to + (column + i) * to_stride) + row);
+        }
+      }
+      for (; row < end; ++row) {
+        for (int64_t i = column; i < column + width; ++i) {
+          std::memcpy(to + i * to_stride + 4 * row, from + row * from_stride + 4 * i, 4);
+        }
+      }
+    }
+  }
+}
+
+void pack_lines_of_kind(const Weights& plain, int64_t expert, Range panels, Range depth,
+                        std::byte* lines, int64_t panel_stride) {
+  using enum WeightKind;
+  static constexpr std::array kPackers{Packer<float32>::pack, Packer<bfloat16>::pack,
+                                       Packer<float16>::pack, Packer<int8>::pack,
+                                       Packer<int4>::pack,    Packer<fp8>::pack};
+  kPackers[static_cast<int>(plain.format.kind)](plain, expert, panels, depth, lines, panel_stride);
+}
+
+}  // namespace plait::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::kernels {
+
+HWY_EXPORT(pack_lines_of_kind);
+HWY_EXPORT(transpose_cells);
+
+void transpose_words(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                     int64_t rows, int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(transpose_cells)(from, from_stride, to, to_stride, rows, columns);
+}
+
+void pack_lines(const Weights& plain, int64_t expert, Range panels, Range depth, std::byte* lines,
+                int64_t panel_stride) {
+  HWY_DYNAMIC_DISPATCH(pack_lines_of_kind)(plain, expert, panels, depth, lines, panel_stride);
+}
+
+}  // namespace plait::kernels
+#endif

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "plait/layout.h"
+#include "plait/tensor.h"
+
+namespace plait::kernels {
+
+// Both copy every element of one array to another of the same shape, with one loop, and allocate
+// nothing. The arrays must not overlap.
+void reorder(const void* from, const Layout& source, void* to, const Layout& destination,
+             int64_t element_size);
+void reorder(const TensorView& from, const TensorView& to);
+
+}  // namespace plait::kernels

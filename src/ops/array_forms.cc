@@ -1,0 +1,87 @@
+#include "ops/array_forms.h"
+
+#include "core/fail.h"
+#include "core/overlap.h"
+#include "kernels/reorder.h"
+
+namespace plait {
+namespace {
+
+// Converts the values if their type is one of these.
+template <typename... Types>
+bool convert_to_floats(const TensorView& dense, float* floats) {
+  const auto convert = [&]<typename T>(T) {
+    if (dense.dtype != dtype_of(T{})) return false;
+    std::transform(dense.as<T>(), dense.as<T>() + dense.size(), floats,
+                   [](T value) { return static_cast<float>(value); });
+    return true;
+  };
+  return (convert(Types{}) || ...);
+}
+
+}  // namespace
+
+void check_float(std::string_view operation, std::string_view argument, DType dtype) {
+  if (!is_kernel_float(dtype)) {
+    fail("{}: {} must be float32, bfloat16 or float16, not {}", operation, argument,
+         name_of(dtype));
+  }
+}
+
+void check_apart(std::string_view operation, const TensorView& out, const TensorView& input,
+                 std::string_view argument) {
+  if (may_overlap(out, input)) fail("{}: out overlaps {}", operation, argument);
+}
+
+std::optional<int64_t> row_stride_of(const TensorView& view) {
+  const int last = view.shape.size() - 1;
+  if (view.shape[last] > 1 && view.strides[last] != 1) return std::nullopt;
+  int64_t stride = view.shape[last];
+  int64_t rows = 1;
+  for (int axis = last - 1; axis >= 0; --axis) {
+    if (view.shape[axis] < 2) continue;
+    if (rows == 1) stride = view.strides[axis];
+    if (view.strides[axis] != rows * stride) return std::nullopt;
+    rows *= view.shape[axis];
+  }
+  return stride;
+}
+
+TensorView dense_like(const TensorView& view, Scratch& scratch) {
+  TensorView dense(nullptr, view.dtype, view.shape);
+  dense.data = scratch.reserve(dense.bytes());
+  return dense;
+}
+
+TensorView as_dense(const TensorView& view, Scratch& scratch) {
+  if (view.is_dense()) return view;
+  const TensorView dense = dense_like(view, scratch);
+  kernels::reorder(view, dense);
+  return dense;
+}
+
+Tensor dense_copy_unless_dense(const TensorView& view) {
+  if (view.is_dense()) return Tensor(view);
+  Tensor dense = empty(view.shape, view.dtype);
+  kernels::reorder(view, dense);
+  return dense;
+}
+
+Rows as_rows(const TensorView& view, Scratch& scratch) {
+  if (const auto stride = row_stride_of(view)) return {view.data, *stride};
+  return {as_dense(view, scratch).data, view.shape.back()};
+}
+
+const float* as_floats(std::string_view operation, std::string_view argument,
+                       const TensorView& view, Scratch& scratch) {
+  if (view.dtype == DType::float32) return as_dense(view, scratch).as<float>();
+  auto* floats = dense_like({nullptr, DType::float32, view.shape}, scratch).as<float>();
+  Scratch copy;
+  if (!convert_to_floats<double, BFloat16, Float16, int8_t, uint8_t, int16_t, int32_t, int64_t>(
+          as_dense(view, copy), floats)) {
+    fail("{}: {} must hold floats or integers, not {}", operation, argument, name_of(view.dtype));
+  }
+  return floats;
+}
+
+}  // namespace plait

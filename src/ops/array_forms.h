@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "plait/tensor.h"
+#include "platform/memory.h"
+
+// Arrays in the forms that the kernels take. One that has the form already is used where it lies;
+// any other is copied into the scratch.
+
+namespace plait {
+
+constexpr bool is_kernel_float(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::bfloat16 || dtype == DType::float16;
+}
+
+// Throws "<operation>: <argument> must be float32, bfloat16 or float16" unless it is.
+void check_float(std::string_view operation, std::string_view argument, DType dtype);
+
+// Throws if `out` may share a byte with that input.
+void check_apart(std::string_view operation, const TensorView& out, const TensorView& input,
+                 std::string_view argument);
+
+// The elements from row to row, if the last axis is contiguous and the others make even rows.
+std::optional<int64_t> row_stride_of(const TensorView& view);
+
+// With undefined contents.
+TensorView dense_like(const TensorView& view, Scratch& scratch);
+TensorView as_dense(const TensorView& view, Scratch& scratch);
+
+// For a weight, whose copy is too large to keep.
+Tensor dense_copy_unless_dense(const TensorView& view);
+
+struct Rows {
+  void* data = nullptr;
+  int64_t stride = 0;
+};
+Rows as_rows(const TensorView& view, Scratch& scratch);
+
+// The values of an array of any real dtype, in row-major order.
+const float* as_floats(std::string_view operation, std::string_view argument,
+                       const TensorView& view, Scratch& scratch);
+
+}  // namespace plait
