@@ -25,6 +25,7 @@ std::string_view name_of(FindingKind kind);
 struct Note {
   TaskId task;
   int line = 0;      // in the schedule's file, or 0
+  int label = 0;     // the step's number there, or else its place in the queue
   std::string text;  // "rank 1, queue 0, step 2: writes output[3]"
 };
 
@@ -35,9 +36,6 @@ struct Finding {
   int64_t repeats = 0;  // further faults of the same cause, folded into this one
 };
 
-// The finding and its notes, a line each, as a compiler would print them.
-std::string describe(const Finding& finding, std::string_view file = "");
-
 struct Report {
   bool ok() const { return findings.empty(); }
 
@@ -45,6 +43,13 @@ struct Report {
   std::vector<std::string> warnings;
   bool canonical = false;  // see ProvedSchedule::is_canonical
 };
+
+// These read as a compiler's messages do: a line for each finding, note and warning.
+std::string describe(const Note& note, std::string_view file = "");
+std::string describe(const Finding& finding, std::string_view file = "");
+std::string describe(const Report& report, std::string_view file = "");
+// The message, with the number of repeats.
+std::string headline(const Finding& finding);
 
 // Checks a schedule for every call that its `usage` allows. Any data is safe to pass.
 Report verify(const Schedule& schedule);
@@ -76,7 +81,8 @@ class ProvedSchedule {
   std::shared_ptr<const Facts> facts_;
 };
 
-// Checks a schedule for Plait's executor: in the goal's placement, with each message whole.
+// Checks a schedule for Plait's executor: in the goal's placement, with each message whole, and
+// the input read-only out of place for a custom goal too.
 // Throws an Error that lists the findings, if there are any.
 ProvedSchedule prove(Schedule schedule);
 

@@ -99,6 +99,11 @@ int block_count(const Goal& goal, int rank, Buffer buffer) {
   }
 }
 
+int most_blocks(const Goal& goal) {
+  return std::max(block_count(goal, goal.root, Buffer::input),
+                  block_count(goal, goal.root, Buffer::output));
+}
+
 int block_symbol(const Goal& goal, int rank, Buffer buffer, int block) {
   const bool is_input = buffer == Buffer::input;
   if (scatters(goal.operation)) return is_input ? block : rank;

@@ -27,6 +27,8 @@ int rank_at(const Goal& goal, GridPlace place);
 // The blocks in a rank's input or output. Off the root, a rooted operation lacks one of the two,
 // unless it runs in place and that one holds the other.
 int block_count(const Goal& goal, int rank, Buffer buffer);
+// The blocks in the larger of the root's input and output.
+int most_blocks(const Goal& goal);
 
 // A symbol for the rows in one of those blocks. Blocks with one symbol are equally long.
 //

@@ -50,6 +50,8 @@ struct Graph {
   const Lane& lane_of(int node) const { return lanes[nodes[node].lane]; }
   int rank_of(int node) const { return lane_of(node).rank; }
   int step_of(int node) const { return node - lane_of(node).begin; }
+  // The number by which the schedule's author knows that step.
+  int label_of(int node) const { return task(node).label >= 0 ? task(node).label : step_of(node); }
   std::span<const Port> ports_of(int node) const {
     return std::span(ports).subspan(nodes[node].first_port, nodes[node].port_count);
   }

@@ -59,11 +59,30 @@ std::string describe_bytes(double bytes) {
   return fmt::format("{:.4g} {}", bytes, kUnits[unit]);
 }
 
-std::string printable(std::string_view text) {
+std::string describe_seconds(double seconds) {
+  if (seconds >= 1 || seconds == 0) return fmt::format("{:.4g} s", seconds);
+  if (seconds >= 1e-3) return fmt::format("{:.4g} ms", seconds * 1e3);
+  return fmt::format("{:.4g} µs", seconds * 1e6);
+}
+
+std::string escape_markup(std::string_view text) {
+  constexpr std::string_view kSpecial = "&<>\"";
+  constexpr std::array<std::string_view, 4> kEntities{"&amp;", "&lt;", "&gt;", "&quot;"};
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    result += byte < 0x20 || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  for (const char& c : text) {
+    const size_t special = kSpecial.find(c);
+    result += special == std::string_view::npos ? std::string_view(&c, 1) : kEntities[special];
+  }
+  return result;
+}
+
+std::string printable(std::string_view text) {
+  std::string quoted = fmt::format("{:?}", text);
+  std::string result;
+  // Quotes and backslashes do no harm, so they lose their escapes again.
+  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] == '\\' && (quoted[i + 1] == '\\' || quoted[i + 1] == '"')) ++i;
+    result += quoted[i];
   }
   return result;
 }

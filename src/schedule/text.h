@@ -26,10 +26,13 @@ std::string describe(const Slice& slice, int rank);
 // "message(rank 3) + input[1] -> output[1]"
 std::string describe(const Task& task, int rank);
 
-// "8 MiB"
+// "8 MiB"; "1.5 ms"
 std::string describe_bytes(double bytes);
+std::string describe_seconds(double seconds);
 
-// Safe for a terminal: control characters become escapes.
+// Safe for a terminal: control characters, and bytes that are not UTF-8, become escapes.
 std::string printable(std::string_view text);
+// Safe as the text of an XML or HTML element, or in double quotes as an attribute.
+std::string escape_markup(std::string_view text);
 
 }  // namespace plait

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "schedule/cells.h"
 #include "schedule/graph.h"
-#include "verify/cells.h"
 #include "verify/findings.h"
 
 // The verifier's passes, in the order in which they run. Each relies on those before it.

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "schedule/goal.h"
+#include "schedule/progress.h"
 #include "schedule/text.h"
 #include "verify/checks.h"
-#include "verify/progress.h"
 
 namespace plait {
 namespace {
@@ -53,7 +53,8 @@ class Deadlock {
     if (node.task->kind == TaskKind::wait) {
       if (node.signal == kNone) return {kNone, "no task raises it"};
       return {graph_.nodes[node.signal].lane,
-              fmt::format("queue {} has not got that far", graph_.lane_of(node.signal).queue)};
+              fmt::format("waits for step {} of that rank's queue {}", graph_.label_of(node.signal),
+                          graph_.lane_of(node.signal).queue)};
     }
     const Graph::Port& port = graph_.ports[node.first_port + progress_.lanes[lane].port];
     const Graph::Fifo& fifo = graph_.fifos[port.fifo];
@@ -96,8 +97,7 @@ class Deadlock {
 // The call size above which a message holds at most `chunks` chunks.
 double size_above(const Goal& goal, const Usage& usage, int chunks) {
   if (chunks == kMostChunksPerMessage) return 0;
-  const int blocks = std::max(block_count(goal, goal.root, Buffer::input),
-                              block_count(goal, goal.root, Buffer::output));
+  const int blocks = most_blocks(goal);
   return static_cast<double>(usage.message_bytes) * blocks * goal.chunks_per_block / (chunks + 1);
 }
 

@@ -114,9 +114,11 @@ void Explainer::note_path(int term, const Slice& chunk) const {
     if (at == last && !arrives) remarks[position] = fmt::format("{} gets no further", what);
     if (hops[at].second != kNone) merge = at;
   }
+  const std::string twice = fmt::format("two of these sources hold {}", what);
+  if (merge == last) remarks.back() = twice;
   findings_.note_chain(nodes, remarks);
   if (merge == kNone) return;
-  findings_.note(hops[merge].node, fmt::format("two of these sources hold {}", what));
+  if (merge != last) findings_.note(hops[merge].node, twice);
   const Hop& other = hops[hops[merge].second];
   if (other.node != kNone) findings_.note(other.node, "the second comes from here");
 }

@@ -21,14 +21,30 @@ std::string_view name_of(FindingKind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
+std::string headline(const Finding& finding) {
+  if (finding.repeats == 0) return finding.message;
+  return fmt::format("{} (and {} more like it)", finding.message, finding.repeats);
+}
+
+std::string describe(const Note& note, std::string_view file) {
+  return location(file, note.line) + note.text;
+}
+
 std::string describe(const Finding& finding, std::string_view file) {
   const int line = finding.notes.empty() ? 0 : finding.notes.front().line;
   std::string text =
-      fmt::format("{}{}: {}", location(file, line), name_of(finding.kind), finding.message);
-  if (finding.repeats > 0) text += fmt::format(" (and {} more like it)", finding.repeats);
-  for (const Note& note : finding.notes) {
-    text += fmt::format("\n  {}{}", location(file, note.line), note.text);
+      fmt::format("{}{}: {}", location(file, line), name_of(finding.kind), headline(finding));
+  for (const Note& note : finding.notes) text += "\n  " + describe(note, file);
+  return text;
+}
+
+std::string describe(const Report& report, std::string_view file) {
+  std::string text;
+  for (const Finding& finding : report.findings) text += describe(finding, file) + '\n';
+  for (const std::string& warning : report.warnings) {
+    text += fmt::format("{}warning: {}\n", location(file, 0), warning);
   }
+  if (!text.empty()) text.pop_back();
   return text;
 }
 
@@ -52,9 +68,9 @@ void Findings::note(int node, std::string_view remark) {
   const Task& task = graph_.task(node);
   const TaskId id = id_of(graph_, node);
   std::string text = fmt::format("rank {}, queue {}, step {}: {}", id.rank, id.queue,
-                                 task.label >= 0 ? task.label : id.step, describe(task, id.rank));
+                                 graph_.label_of(node), describe(task, id.rank));
   if (!remark.empty()) text += fmt::format(": {}", remark);
-  latest().notes.push_back({id, task.line, std::move(text)});
+  latest().notes.push_back({id, task.line, graph_.label_of(node), std::move(text)});
 }
 
 void Findings::note_chain(const std::vector<int>& nodes, const std::vector<std::string>& remarks) {

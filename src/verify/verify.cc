@@ -50,6 +50,18 @@ void merge_placements(Report& out_of_place, Report in_place) {
   out_of_place.canonical = out_of_place.canonical && in_place.canonical;
 }
 
+// Nothing says what a custom collective owes its caller, not even an unchanged input.
+void excuse_custom(Report& report) {
+  report.warnings.emplace_back("a custom collective states no result, so none was checked");
+  const auto is_excused = [](const Finding& finding) {
+    return finding.kind == FindingKind::input_overwritten;
+  };
+  for (const Finding& finding : report.findings) {
+    if (is_excused(finding)) report.warnings.push_back(headline(finding));
+  }
+  std::erase_if(report.findings, is_excused);
+}
+
 std::vector<Message> list_messages(const Graph& graph, const Types& types) {
   std::vector<Message> messages;
   messages.reserve(graph.ports.size() / 2);
@@ -84,9 +96,7 @@ Report verify(const Schedule& schedule) {
     goal.in_place = true;
     merge_placements(report, run_checks(graph, goal, schedule.usage).report);
   }
-  if (goal.operation == Operation::custom) {
-    report.warnings.emplace_back("a custom collective states no result, so none was checked");
-  }
+  if (goal.operation == Operation::custom) excuse_custom(report);
   return report;
 }
 
@@ -109,10 +119,9 @@ ProvedSchedule prove(Schedule schedule) {
   const Graph graph(schedule);
   const Outcome outcome = run_checks(graph, schedule.goal, {});
   if (!outcome.report.ok()) {
-    std::string list;
-    for (const Finding& finding : outcome.report.findings) list += "\n" + describe(finding);
-    fail("{}: the schedule '{}' is not sound {} place:{}", name_of(schedule.goal.operation),
-         printable(schedule.name), schedule.goal.in_place ? "in" : "out of", list);
+    fail("{}: the schedule '{}' is not sound {} place:\n{}", name_of(schedule.goal.operation),
+         printable(schedule.name), schedule.goal.in_place ? "in" : "out of",
+         describe(outcome.report));
   }
   std::vector<Message> messages = list_messages(graph, outcome.types);
   return ProvedSchedule(std::make_shared<ProvedSchedule::Facts>(

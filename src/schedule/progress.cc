@@ -1,4 +1,4 @@
-#include "verify/progress.h"
+#include "schedule/progress.h"
 
 namespace plait {
 namespace {

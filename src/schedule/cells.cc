@@ -1,4 +1,4 @@
-#include "verify/cells.h"
+#include "schedule/cells.h"
 
 #include "schedule/goal.h"
 #include "schedule/text.h"
