@@ -28,4 +28,15 @@ struct LinearOptions {
 // packed weight, a row's bits do not depend on the other rows.
 Tensor linear(const TensorView& x, const WeightView& w, const LinearOptions& options = {});
 
+// Which rows meet which expert, by one of these. The first counts[0] rows meet expert 0, and so on;
+// ends are the running totals of the counts.
+struct ExpertRows {
+  std::optional<std::span<const int64_t>> counts;
+  std::optional<std::span<const int64_t>> ends;
+};
+
+// linear with experts [L, N, K], as one job. A bias is [L, N].
+Tensor grouped_linear(const TensorView& x, const WeightView& experts, const ExpertRows& rows,
+                      const LinearOptions& options = {});
+
 }  // namespace plait

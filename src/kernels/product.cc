@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/slab.h"
+#include "kernels/tuning.h"
 #include "platform/parallel.h"
 
 // The one scheduler for dense and grouped products. All the work is laid along a line, by product,
@@ -32,15 +33,13 @@ void for_each_run(std::span<const Product> products, const Body& body) {
 // Multiplies the part of a run between two fractions of it.
 void multiply_stretch(const Product& product, std::span<const RowBlock> run, const Problem& problem,
                       int threads, double from, double to) {
-  const Tiling tiling =
-      product.tiling != nullptr ? *product.tiling : choose_tiling(problem, host_platform(threads));
+  const Tiling tiling = product.tiling != nullptr ? *product.tiling : tiling_for(problem, threads);
   if (from <= 0 && to >= 1 && problem.rows <= tiling.slab_rows) {
     return multiply_slab({product, run, problem, tiling, {0, problem.rows}, product.columns});
   }
   // Whole tiles, where there are enough of them to go round.
-  const int64_t widest = kMaxTilePanels * kPanelColumns;
-  const int64_t unit = problem.rows <= 2 && problem.columns >= 4 * widest * threads
-                           ? widest
+  const int64_t unit = problem.rows <= 2 && problem.columns >= 4 * kWidestTile * threads
+                           ? kWidestTile
                            : product.weights->column_alignment();
   const int64_t units = ceil_div(problem.columns, unit);
   const int64_t slabs = ceil_div(problem.rows, tiling.slab_rows);

@@ -10,7 +10,6 @@
 namespace plait::kernels {
 namespace {
 
-constexpr int64_t kWidestTile = kMaxTilePanels * kPanelColumns;
 // Far enough to cover memory's latency, at the rate that one stream is read.
 constexpr int64_t kPrefetchDistance = kKiB;
 

@@ -2,7 +2,8 @@
 
 #include <array>
 #include <span>
-#include <string_view>
+#include <string>
+#include <vector>
 
 #include "kernels/weights.h"
 
@@ -10,6 +11,7 @@ namespace plait::kernels {
 
 inline constexpr int kMaxTileRows = 6;
 inline constexpr int kMaxTilePanels = 4;
+inline constexpr int64_t kWidestTile = kMaxTilePanels * kPanelColumns;
 
 // What a kernel needs to know of one row of x within one segment.
 struct RowTerms {
@@ -85,6 +87,8 @@ struct TileKernel {
   std::array<int, kMaxTileRows + 1> panels{};
   std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply{};
   std::array<void (*)(const Dots&), kMaxTileRows + 1> multiply_dots{};
+  // Runs the atom alone, in registers, to measure its peak. Returns the multiply-adds done.
+  int64_t (*spin)(int64_t rounds) = nullptr;
   // For a staged kernel: turns lines into fp32 lines.
   void (*decode)(const std::byte* lines, int64_t count, std::byte* decoded) = nullptr;
 };
@@ -93,5 +97,11 @@ struct TileKernel {
 std::span<const TileKernel> float_kernels();
 std::span<const TileKernel> integer_kernels();
 std::span<const TileKernel> dot_kernels();
+// All three lists.
+std::vector<const TileKernel*> tile_kernels();
+
+// "linear.int4.fma.staged"
+std::string name_of(const TileKernel& kernel);
+using plait::name_of;
 
 }  // namespace plait::kernels

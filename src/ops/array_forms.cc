@@ -72,6 +72,20 @@ Rows as_rows(const TensorView& view, Scratch& scratch) {
   return {as_dense(view, scratch).data, view.shape.back()};
 }
 
+Output::Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype)
+    : result_(out != nullptr ? Tensor(*out) : empty(shape, dtype)) {
+  if (out != nullptr) check_output(operation, *out, shape, dtype);
+  const auto stride = row_stride_of(result_);
+  rows_ =
+      stride ? Rows{result_.data, *stride} : Rows{dense_like(result_, copy_).data, shape.back()};
+}
+
+Tensor Output::finish() {
+  if (rows_.data != result_.data)
+    kernels::reorder({rows_.data, result_.dtype, result_.shape}, result_);
+  return std::move(result_);
+}
+
 const float* as_floats(std::string_view operation, std::string_view argument,
                        const TensorView& view, Scratch& scratch) {
   if (view.dtype == DType::float32) return as_dense(view, scratch).as<float>();

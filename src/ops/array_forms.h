@@ -38,6 +38,22 @@ struct Rows {
 };
 Rows as_rows(const TensorView& view, Scratch& scratch);
 
+// A result that kernels write as rows: a new array, or the caller's `out`, which is checked here.
+class Output {
+ public:
+  Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype);
+
+  const Rows& rows() const { return rows_; }
+  DType dtype() const { return result_.dtype; }
+  // An `out` whose rows are not contiguous gets its values here.
+  Tensor finish();
+
+ private:
+  Tensor result_;
+  Rows rows_;
+  Scratch copy_;
+};
+
 // The values of an array of any real dtype, in row-major order.
 const float* as_floats(std::string_view operation, std::string_view argument,
                        const TensorView& view, Scratch& scratch);

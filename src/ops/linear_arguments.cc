@@ -2,7 +2,7 @@
 
 #include "core/fail.h"
 #include "core/overlap.h"
-#include "kernels/reorder.h"
+#include "ops/shapes.h"
 
 namespace plait {
 
@@ -17,8 +17,14 @@ void check_integer_depth(std::string_view operation, WeightKind kind, int64_t de
 LinearArguments::LinearArguments(std::string_view operation, const TensorView& x,
                                  const WeightView& w, const LinearOptions& options,
                                  bool has_experts)
-    : operation_(operation), x_(x), w_(w), options_(options) {
-  take_weights(has_experts);
+    : operation_(operation),
+      x_(x),
+      w_(w),
+      options_(options),
+      shape_like_x_(linear_shape(operation, x.shape,
+                                 w.packed != nullptr ? w.packed->shape() : w.plain.shape,
+                                 options.activation, has_experts)) {
+  take_weights();
   take_x();
   take_bias();
   epilogue_.activation = options.activation;
@@ -32,15 +38,8 @@ LinearArguments::LinearArguments(std::string_view operation, const TensorView& x
   }
 }
 
-void LinearArguments::take_weights(bool has_experts) {
+void LinearArguments::take_weights() {
   const bool gated = is_gated(options_.activation);
-  const int axes =
-      w_.packed != nullptr ? 2 + w_.packed->weights().has_expert_axis : w_.plain.shape.size();
-  if (axes != (has_experts ? 3 : 2)) {
-    fail("{}: {}, not {}", operation_,
-         has_experts ? "experts must be [L, N, K]" : "w must be [N, K]",
-         to_string(w_.packed != nullptr ? w_.packed->shape() : w_.plain.shape));
-  }
   if (w_.packed != nullptr) {
     weights_ = &w_.packed->weights();
     if (weights_->gated != gated) {
@@ -55,18 +54,10 @@ void LinearArguments::take_weights(bool has_experts) {
   }
   check_float(operation_, "w", w_.plain.dtype);
   plain_ = kernels::plain_weights(w_.plain, gated);
-  if (gated && plain_.columns % 2 != 0) {
-    fail("{}: {} needs an even number of rows in w, not {}", operation_,
-         name_of(options_.activation), plain_.columns);
-  }
 }
 
 void LinearArguments::take_x() {
   const kernels::WeightFormat& format = weights_->format;
-  if (x_.shape.empty() || x_.shape.back() != weights_->depth) {
-    fail("{}: x has shape {} but w has N = {} and K = {}; x's last axis must be K", operation_,
-         to_string(x_.shape), weights_->columns, weights_->depth);
-  }
   input_.rows = 1;
   for (int axis = 0; axis + 1 < x_.shape.size(); ++axis) input_.rows *= x_.shape[axis];
 
@@ -127,21 +118,15 @@ kernels::Product LinearArguments::product(std::span<const kernels::RowBlock> blo
           .bias_stride = weights_->columns};
 }
 
-Dims LinearArguments::shape_like_x() const {
-  Dims shape = x_.shape;
-  shape.back() = weights_->result_columns();
-  return shape;
-}
-
 kernels::Destination LinearArguments::prepare_output(const Dims& shape) {
   const std::optional<TensorView>& residual = options_.residual;
   if (residual && residual->shape != shape) {
     fail("{}: residual has shape {} but the result has {}", operation_, to_string(residual->shape),
          to_string(shape));
   }
+  output_.emplace(operation_, options_.out ? &*options_.out : nullptr, shape, epilogue_.out_dtype);
   if (options_.out) {
     const TensorView& out = *options_.out;
-    check_output(operation_, out, shape, epilogue_.out_dtype);
     check_apart(operation_, out, x_, "x");
     if (w_.packed == nullptr) check_apart(operation_, out, w_.plain, "w");
     if (options_.bias) check_apart(operation_, out, *options_.bias, "bias");
@@ -149,30 +134,14 @@ kernels::Destination LinearArguments::prepare_output(const Dims& shape) {
     if (residual && !same_elements(out, *residual)) {
       check_apart(operation_, out, *residual, "residual, and is not the same array");
     }
-    static_cast<TensorView&>(result_) = out;
-  } else {
-    result_ = empty(shape, epilogue_.out_dtype);
   }
-
-  kernels::Destination destination{.out = result_.data, .out_stride = shape.back()};
-  if (const auto stride = row_stride_of(result_)) {
-    destination.out_stride = *stride;
-  } else {
-    destination.out = staged_result_ = dense_like(result_, result_copy_).data;
-  }
+  kernels::Destination destination{output_->rows().data, output_->rows().stride};
   if (residual) {
     const Rows rows = as_rows(*residual, residual_copy_);
     destination.residual = rows.data;
     destination.residual_stride = rows.stride;
   }
   return destination;
-}
-
-Tensor LinearArguments::finish() {
-  if (staged_result_ != nullptr) {
-    kernels::reorder({staged_result_, result_.dtype, result_.shape}, result_);
-  }
-  return std::move(result_);
 }
 
 }  // namespace plait

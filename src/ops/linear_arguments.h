@@ -36,15 +36,15 @@ class LinearArguments {
   kernels::Product product(std::span<const kernels::RowBlock> blocks) const;
 
   // x's leading dimensions, then the result's columns.
-  Dims shape_like_x() const;
+  const Dims& shape_like_x() const { return shape_like_x_; }
   // Checks `out` and the residual against the result's shape, whose last extent must be
   // weights().result_columns(), and makes the result. Returns the place of its first row.
   kernels::Destination prepare_output(const Dims& shape);
   // The result. An `out` whose rows are not contiguous gets its values here.
-  Tensor finish();
+  Tensor finish() { return output_->finish(); }
 
  private:
-  void take_weights(bool has_experts);
+  void take_weights();
   void take_x();
   void take_bias();
 
@@ -58,9 +58,13 @@ class LinearArguments {
   kernels::Epilogue epilogue_;
   kernels::RowBlock input_;
   const int32_t* integer_bias_ = nullptr;
-  Tensor result_;
-  void* staged_result_ = nullptr;
-  Scratch x_copy_, scales_copy_, bias_copy_, residual_copy_, result_copy_;
+  Dims shape_like_x_;
+  std::optional<Output> output_;
+  Scratch x_copy_, scales_copy_, bias_copy_, residual_copy_;
 };
+
+// linear, with this tiling unless it is null.
+Tensor linear_with_tiling(const TensorView& x, const WeightView& w, const LinearOptions& options,
+                          const kernels::Tiling* tiling);
 
 }  // namespace plait

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 from plait._core import Array, DType
 
@@ -69,3 +69,65 @@ def linear(
     out_dtype: DType | None = None,
     out: Array | None = None,
 ) -> Array: ...
+def grouped_linear(
+    x: Array,
+    experts: PackedWeight | Array,
+    counts: Sequence[int] | Array | None = None,
+    ends: Sequence[int] | Array | None = None,
+    bias: Array | None = None,
+    activation: _Activation | None = None,
+    residual: Array | None = None,
+    x_scale: Array | float | None = None,
+    out_dtype: DType | None = None,
+    out: Array | None = None,
+) -> Array: ...
+def matmul(
+    a: Array, b: Array, out_dtype: DType | None = None, out: Array | None = None
+) -> Array: ...
+def grouped_matmul(
+    list_a: Sequence[Array],
+    list_b: Sequence[Array],
+    out_dtype: DType | None = None,
+    out: Sequence[Array] | None = None,
+) -> list[Array]: ...
+def addr(
+    x: Array, u: Array, v: Array, beta: float = 1, alpha: float = 1, out: Array | None = None
+) -> Array: ...
+def infer_shape(
+    op: str, *shapes: Sequence[int] | PackedWeight | Array, activation: _Activation | None = None
+) -> tuple[int, ...]: ...
+
+class KernelDescription:
+    name: Final[str]
+    kind: Final[str]
+    device: Final[str]
+    instruction_set: Final[str]
+    dtypes: Final[list[str]]
+    weights: Final[str]
+    layouts: Final[list[str]]
+    tiles: Final[list[tuple[int, int]]]
+
+class PreparedKernel:
+    @property
+    def workspace_size(self) -> int: ...
+    def run(self) -> Array: ...
+
+class Kernel:
+    @property
+    def description(self) -> KernelDescription: ...
+    def can_run(self, *args: Any, **kwargs: Any) -> bool: ...
+    def workspace_size(self, *args: Any, **kwargs: Any) -> int: ...
+    def prepare(self, *args: Any, **kwargs: Any) -> PreparedKernel: ...
+    def run(self, *args: Any, **kwargs: Any) -> Array: ...
+
+def kernels(
+    *,
+    kind: str | None = None,
+    dtype: DType | None = None,
+    layout: str | None = None,
+    device: str | None = None,
+) -> list[Kernel]: ...
+def instruction_set() -> str: ...
+def _instruction_sets() -> list[str]: ...
+def _use_instruction_set(name: str, /) -> None: ...
+def _measure_limits(threads: int, /) -> dict[str, float]: ...

@@ -59,7 +59,13 @@ struct FloatAtom {
     return hn::Set(kFloats, *reinterpret_cast<const float*>(x));
   }
   static HWY_INLINE Floats multiply_add(Floats weights, Floats x, Floats sum) {
+#if PLAIT_TARGET_IS_X86
+    // Left to choose among the instruction's three forms, g++ copies and spills the sums.
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+    return sum;
+#else
     return hn::MulAdd(weights, x, sum);
+#endif
   }
 
  private:

@@ -60,8 +60,7 @@ struct DotAtom : ByteAtom<kKind> {
   }
 };
 
-inline constexpr hn::ScalableTag<int16_t> kShorts;
-
+// Their products are added in assembly, as the compiler would regroup the sums and spill them.
 #if HWY_TARGET == HWY_AVX2
 HWY_INLINE Ints multiply_shorts(Ints a, Ints b) { return {_mm256_madd_epi16(a.raw, b.raw)}; }
 HWY_INLINE Ints multiply_bytes(Ints a, Ints b) { return {_mm256_maddubs_epi16(a.raw, b.raw)}; }
@@ -69,12 +68,6 @@ HWY_INLINE Ints multiply_bytes(Ints a, Ints b) { return {_mm256_maddubs_epi16(a.
 HWY_INLINE Ints multiply_shorts(Ints a, Ints b) { return {_mm512_madd_epi16(a.raw, b.raw)}; }
 HWY_INLINE Ints multiply_bytes(Ints a, Ints b) { return {_mm512_maddubs_epi16(a.raw, b.raw)}; }
 #endif
-
-// Stops the compiler from regrouping integer sums, which would cost registers.
-HWY_INLINE Ints pinned(Ints sum) {
-  asm("" : "+v"(sum.raw));
-  return sum;
-}
 
 // vpmaddubsw would saturate on two products of whole bytes, so these are multiplied as int16.
 struct Int8Atom : ByteAtom<WeightKind::int8> {
@@ -88,7 +81,8 @@ struct Int8Atom : ByteAtom<WeightKind::int8> {
     return part == 0 ? even : hn::BitCast(kInts, hn::ShiftRight<8>(pairs));
   }
   static HWY_INLINE Ints multiply_add(Ints weights, Ints x, Ints sum) {
-    return pinned(sum + multiply_shorts(weights, x));
+    asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_shorts(weights, x).raw));
+    return sum;
   }
 };
 
@@ -98,8 +92,8 @@ struct Int4Atom : ByteAtom<WeightKind::int4> {
   static constexpr int kRunLines = 4;
 
   static HWY_INLINE Ints multiply_add(Ints weights, Ints x, Ints sum) {
-    const auto products = hn::BitCast(kShorts, multiply_bytes(weights, x));
-    return pinned(hn::BitCast(kInts, hn::BitCast(kShorts, sum) + products));
+    asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_bytes(weights, x).raw));
+    return sum;
   }
   static HWY_INLINE Ints widen(Ints sum) {
     return multiply_shorts(sum, hn::Set(kInts, 0x00010001));

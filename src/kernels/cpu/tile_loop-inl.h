@@ -220,10 +220,31 @@ class TileLoop {
   int64_t panel_offsets_[kPanels];
 };
 
+template <typename Atom>
+int64_t spin(int64_t rounds) {
+  constexpr int kChains = HWY_TARGET == HWY_AVX2 || PLAIT_TARGET_IS_PORTABLE ? 12 : 24;
+  volatile int32_t opaque = 0;
+  const auto unknown = [&]() HWY_ATTR {
+    return hn::BitCast(hn::DFromV<typename Atom::Value>(), hn::Set(kInts, int32_t{opaque}));
+  };
+  const auto x = unknown();
+  typename Atom::Value sums[kChains];
+  PLAIT_UNROLL
+  for (auto& sum : sums) sum = unknown();
+  for (int64_t round = 0; round < rounds; ++round) {
+    PLAIT_UNROLL
+    for (auto& sum : sums) sum = Atom::multiply_add(sum, x, sum);
+  }
+  PLAIT_UNROLL
+  for (const auto& sum : sums) opaque = hn::GetLane(hn::BitCast(kInts, sum));
+  return rounds * kChains * kLanes * (1 << log2_line_depth(Atom::kKind)) / Atom::kParts;
+}
+
 // Fills in a catalog entry's tiles, from kRows rows down to one.
 template <typename Atom, int kRows = PLAIT_TARGET_IS_PORTABLE ? 2 : Atom::kMaxRows>
 constexpr TileKernel with_tiles(TileKernel kernel) {
   if constexpr (kRows > 1) kernel = with_tiles<Atom, kRows - 1>(kernel);
+  kernel.spin = spin<Atom>;
   kernel.max_rows = kRows;
   kernel.panels[kRows] = tile_panels(kRows);
   kernel.multiply[kRows] = TileLoop<Atom, kRows>::run;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "plait/activation.h"
+#include "plait/tensor.h"
+
+// The rules for shapes, which the operations and infer_shape share. Each returns the result's
+// shape, or throws with the operation's name.
+
+namespace plait {
+
+// With experts, w is [L, N, K].
+Dims linear_shape(std::string_view operation, const Dims& x, const Dims& w, Activation activation,
+                  bool has_experts);
+Dims matmul_shape(std::string_view operation, const Dims& a, const Dims& b);
+Dims addr_shape(const Dims& x, const Dims& u, const Dims& v);
+
+}  // namespace plait
