@@ -1,0 +1,98 @@
+#include "algorithms/flow.h"
+
+#include <algorithm>
+
+#include "schedule/goal.h"
+
+namespace plait {
+namespace {
+
+// In place, ranks off the root have both buffers, though the operation uses only one.
+bool takes_part(const Goal& goal, int rank, Buffer buffer) {
+  Goal apart{
+      .operation = goal.operation, .ranks = goal.ranks, .root = goal.root, .team = goal.team};
+  return block_count(apart, rank, buffer) > 0;
+}
+
+// The lowest rank of the host, which is where that host stands in the canonical order.
+int place_in_order(const Goal& goal, int rank) {
+  if (goal.hosts.empty()) return 0;
+  const auto first = std::find(goal.hosts.begin(), goal.hosts.end(), goal.hosts[rank]);
+  return static_cast<int>(first - goal.hosts.begin());
+}
+
+}  // namespace
+
+std::vector<Flow> flows_of(const Schedule& schedule) {
+  const Goal& goal = schedule.goal;
+  const int per_block = goal.chunks_per_block;
+  const bool sums = is_reduction(goal.operation);
+  std::vector<Flow> flows(block_symbol_count(goal) * per_block, {.sums = sums, .epilogue = sums});
+  for (int rank = 0; rank < goal.ranks; ++rank) {
+    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
+      if (!takes_part(goal, rank, buffer)) continue;
+      for (int chunk = 0; chunk < chunk_count(schedule, rank, buffer); ++chunk) {
+        const int symbol = block_symbol(goal, rank, buffer, chunk / per_block);
+        Flow& flow = flows[symbol * per_block + chunk % per_block];
+        (buffer == Buffer::input ? flow.terms : flow.results).push_back({rank, buffer, chunk, 1});
+      }
+    }
+  }
+  std::erase_if(flows, [](const Flow& flow) { return flow.terms.empty(); });
+  return flows;
+}
+
+void add_sum(Schedule& schedule, int rank, int queue, const Flow& flow,
+             const std::vector<Slice>& readable) {
+  if (!flow.sums) {
+    schedule.queue(rank, queue).copy(readable.front(), flow.results);
+    return;
+  }
+  std::vector<std::vector<Slice>> by_host(schedule.goal.hosts.empty() ? 1 : schedule.goal.ranks);
+  for (size_t i = 0; i < readable.size(); ++i) {
+    by_host[place_in_order(schedule.goal, flow.terms[i].rank)].push_back(readable[i]);
+  }
+  std::vector<Slice> sources;
+  for (std::vector<Slice>& terms : by_host) {
+    // The first host's terms lead the final sum; the others' are summed apart.
+    if (!sources.empty() && terms.size() > 1) {
+      const Slice sum = schedule.add_scratch(rank, flow.terms.front(), Format::partial);
+      schedule.queue(rank, queue).reduce(terms, {sum});
+      terms = {sum};
+    }
+    sources.insert(sources.end(), terms.begin(), terms.end());
+  }
+  schedule.queue(rank, queue).reduce(std::move(sources), flow.results, flow.epilogue);
+}
+
+void add_flows(Schedule& schedule, int queue, const std::vector<Flow>& flows) {
+  std::vector<Flow> parts;
+  for (const Flow& flow : flows) {
+    for (const Slice& result : flow.results) {
+      if (&result == flow.results.data() || result.rank != (&result)[-1].rank) {
+        parts.push_back({flow.terms, {}, flow.sums, flow.epilogue});
+      }
+      parts.back().results.push_back(result);
+    }
+  }
+  // A rank begins with its own data, which needs no wait, and goes round the group from there, so
+  // that the ranks do not all turn to one peer at once. Later queues hold tiles, in their order.
+  const int ranks = schedule.goal.ranks;
+  const auto distance = [ranks](const Flow& part) {
+    return (part.terms.front().rank - part.results.front().rank + ranks) % ranks;
+  };
+  if (queue == 0) {
+    std::stable_sort(parts.begin(), parts.end(),
+                     [&](const Flow& a, const Flow& b) { return distance(a) < distance(b); });
+  }
+  for (const Flow& part : parts) {
+    add_sum(schedule, part.results.front().rank, queue, part, part.terms);
+  }
+}
+
+Format result_format(const Schedule& schedule, const Flow& flow) {
+  const Slice& result = flow.results.front();
+  return chunk_type(schedule, result.rank, result.buffer, result.index).format;
+}
+
+}  // namespace plait
