@@ -1,0 +1,11 @@
+# The plug-in is built where MPI is found. -DMPI_CXX_COMPILER=mpicxx.mpich picks one of several.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_library(plait_mpi MODULE src/runtime/mpi/transport.cc)
+  target_link_libraries(plait_mpi PRIVATE plait plait_internal MPI::MPI_CXX)
+  set_target_properties(plait_mpi PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS plait_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+else()
+  message(STATUS "No MPI was found, so there will be no MPI plug-in")
+endif()

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "ops/parts.h"
+#include "plait/support.h"
+#include "runtime/collective_work.h"
+#include "runtime/group_state.h"
+
+namespace plait {
+
+inline Engine engine_of(const GroupState& group) {
+  return group.members.remote.empty() ? Engine::shared_memory : Engine::mpi;
+}
+
+// One rank's call of a collective: checked, and with dense arrays for a schedule to run on.
+class Collective {
+ public:
+  Collective(GroupState& group, Operation operation, const TensorView& x, int root,
+             const CollectiveOptions& options);
+
+  // By the planner's choice, or by the algorithm that the options name.
+  std::optional<Tensor> run_built_in();
+  std::optional<Tensor> run(const ProvedSchedule& proof);
+
+ private:
+  int64_t own_block_offset() const;
+  bool lies_in_place() const;
+  void copy_input_aside();
+  void find_shared_arrays(Need& need);
+  void execute(Routine& routine);
+  void run_padded(Routine& routine);
+  std::optional<Tensor> finish();
+
+  GroupState& group_;
+  Operation operation_;
+  const CollectiveOptions& options_;
+  Header header_;
+  std::array<DType, kFormatCount> dtypes_;
+  Parts parts_;
+  Tensor result_;
+  Arrays arrays_;
+  int64_t input_bytes_ = 0;
+  int64_t output_bytes_ = 0;
+  bool is_in_place_ = false;
+};
+
+}  // namespace plait

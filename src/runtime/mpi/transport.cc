@@ -1,0 +1,219 @@
+// The MPI plug-in.
+
+#include <mpi.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <string>
+
+#include "core/fail.h"
+#include "runtime/plugin.h"
+
+namespace plait {
+namespace {
+
+// Groups may be used from different threads, and MPI is asked only to take turns.
+std::mutex mutex;
+
+void check(int status, std::string_view call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  fail("{} failed: {}", call, text.data());
+}
+
+// A communicator and its unfinished transfers.
+struct Channel {
+  void poll() {
+    if (requests.empty()) return;
+    finished.resize(requests.size());
+    int count = 0;
+    check(MPI_Testsome(static_cast<int>(requests.size()), requests.data(), &count, finished.data(),
+                       MPI_STATUSES_IGNORE),
+          "MPI_Testsome");
+    if (count <= 0) return;
+    size_t kept = 0;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      if (requests[i] != MPI_REQUEST_NULL) {
+        requests[kept] = requests[i];
+        uses[kept++] = uses[i];
+      } else if (!is_closed) {
+        *uses[i].done = true;
+      }
+    }
+    requests.resize(kept);
+    uses.resize(kept);
+  }
+
+  // MPI may give a freed communicator's number to a new one, which would then get its stray
+  // messages. So one is freed only when every peer has said farewell and nothing is left.
+  bool try_to_free() {
+    if (!is_closed || has_failed) return false;
+    poll();
+    if (!requests.empty()) return false;
+    int has_stray = 0;
+    check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, communicator, &has_stray, MPI_STATUS_IGNORE),
+          "MPI_Iprobe");
+    return has_stray == 0 && MPI_Comm_free(&communicator) == MPI_SUCCESS;
+  }
+
+  struct Use {
+    bool* done;
+    bool is_recv;
+  };
+
+  MPI_Comm communicator = MPI_COMM_NULL;
+  std::vector<MPI_Request> requests;
+  std::vector<Use> uses;
+  std::vector<int> finished;
+  bool is_closed = false;
+  bool has_failed = false;
+  std::shared_ptr<void> buffers;
+};
+
+// Never destroyed: MPI may touch the buffers until it has been finalized.
+std::list<Channel>& channels = *new std::list<Channel>;
+bool is_finalized = false;
+
+// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, and wants no request left open.
+int on_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+  const std::lock_guard lock(mutex);
+  is_finalized = true;
+  for (Channel& channel : channels) {
+    for (size_t i = 0; i < channel.requests.size(); ++i) {
+      if (channel.uses[i].is_recv) MPI_Cancel(&channel.requests[i]);
+      MPI_Request_free(&channel.requests[i]);
+    }
+  }
+  return MPI_SUCCESS;
+}
+
+class MpiTransport final : public Transport {
+ public:
+  // Takes over the communicator. The caller holds the mutex.
+  explicit MpiTransport(MPI_Comm communicator) {
+    check(MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    channels.remove_if([](Channel& channel) { return channel.try_to_free(); });
+    channel_ = &channels.emplace_back(Channel{communicator});
+  }
+  MpiTransport(const MpiTransport&) = delete;
+  MpiTransport& operator=(const MpiTransport&) = delete;
+  ~MpiTransport() override { MpiTransport::close(nullptr, false); }
+
+  // No message is larger than half a window, so its size fits an int.
+  void start_send(int peer, int tag, const void* data, int64_t bytes, bool* done) override {
+    const auto lock = enter();
+    check(MPI_Isend(data, static_cast<int>(bytes), MPI_BYTE, peer, tag, channel_->communicator,
+                    add_request({done, false})),
+          "MPI_Isend");
+  }
+
+  void start_recv(int peer, int tag, void* data, int64_t bytes, bool* done) override {
+    const auto lock = enter();
+    check(MPI_Irecv(data, static_cast<int>(bytes), MPI_BYTE, peer, tag, channel_->communicator,
+                    add_request({done, true})),
+          "MPI_Irecv");
+  }
+
+  void poll() override {
+    const auto lock = enter();
+    channel_->poll();
+  }
+
+  std::shared_ptr<Transport> split(std::span<const int> ranks) override {
+    const auto lock = enter();
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group chosen = MPI_GROUP_NULL;
+    MPI_Comm communicator = MPI_COMM_NULL;
+    check(MPI_Comm_group(channel_->communicator, &all), "MPI_Comm_group");
+    check(MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &chosen),
+          "MPI_Group_incl");
+    // In case this call's own messages could meet a posted receive, its tag is the last of all.
+    constexpr int kLastTag = 32767;
+    check(MPI_Comm_create_group(channel_->communicator, chosen, kLastTag, &communicator),
+          "MPI_Comm_create_group");
+    MPI_Group_free(&all);
+    MPI_Group_free(&chosen);
+    return std::make_shared<MpiTransport>(communicator);
+  }
+
+  void close(std::shared_ptr<void> buffers, bool failed) override {
+    if (channel_ == nullptr) return;
+    const std::lock_guard lock(mutex);
+    channel_->is_closed = true;
+    channel_->has_failed = failed;
+    channel_->buffers = std::move(buffers);
+    channel_ = nullptr;
+  }
+
+ private:
+  static std::unique_lock<std::mutex> enter() {
+    std::unique_lock lock(mutex);
+    if (is_finalized) fail("MPI has been finalized");
+    return lock;
+  }
+
+  MPI_Request* add_request(Channel::Use use) {
+    channel_->uses.push_back(use);
+    return &channel_->requests.emplace_back(MPI_REQUEST_NULL);
+  }
+
+  Channel* channel_;
+};
+
+void start_mpi() {
+  int provided = 0;
+  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+  static const pid_t starter = getpid();
+  // MPI_Finalize waits for every rank. One that fails must not: its exit makes mpirun end the job.
+  on_exit(
+      [](int status, void* /*argument*/) {
+        if (status == 0 && getpid() == starter && !is_finalized) MPI_Finalize();
+      },
+      nullptr);
+}
+
+MpiWorld open_world(const int* handle, const Greeting& own) {
+  int is_started = 0;
+  int has_ended = 0;
+  MPI_Initialized(&is_started);
+  MPI_Finalized(&has_ended);
+  if (has_ended != 0) fail("MPI has been finalized");
+  if (is_started == 0 && handle != nullptr) fail("connect_mpi: call MPI_Init first");
+  if (is_started == 0) start_mpi();
+
+  const std::lock_guard lock(mutex);
+  [[maybe_unused]] static const int key = [] {
+    int created = 0;
+    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &created, nullptr),
+          "MPI_Comm_create_keyval");
+    check(MPI_Comm_set_attr(MPI_COMM_SELF, created, nullptr), "MPI_Comm_set_attr");
+    return created;
+  }();
+  MPI_Comm given = handle != nullptr ? MPI_Comm_f2c(*handle) : MPI_COMM_WORLD;
+  if (given == MPI_COMM_NULL) fail("connect_mpi: the communicator is MPI_COMM_NULL");
+  MPI_Comm communicator = MPI_COMM_NULL;
+  check(MPI_Comm_dup(given, &communicator), "MPI_Comm_dup");
+  MpiWorld world;
+  int size = 0;
+  check(MPI_Comm_rank(communicator, &world.rank), "MPI_Comm_rank");
+  check(MPI_Comm_size(communicator, &size), "MPI_Comm_size");
+  world.greetings.resize(size);
+  check(MPI_Allgather(&own, sizeof(own), MPI_BYTE, world.greetings.data(), sizeof(own), MPI_BYTE,
+                      communicator),
+        "MPI_Allgather");
+  world.transport = std::make_shared<MpiTransport>(communicator);
+  return world;
+}
+
+}  // namespace
+}  // namespace plait
+
+void plait_open_mpi_world(const int* communicator, const plait::Greeting* own,
+                          plait::MpiWorld* world) {
+  *world = plait::open_world(communicator, *own);
+}

@@ -1,0 +1,262 @@
+#include "runtime/program.h"
+
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "core/fail.h"
+#include "runtime/remote.h"
+#include "runtime/rounds.h"
+#include "schedule/goal.h"
+
+namespace plait {
+namespace {
+
+using Chunk = Program::Chunk;
+using Step = Program::Step;
+
+// Gives every rank's scratch chunks and messages their slots.
+class Slots {
+ public:
+  explicit Slots(const Schedule& schedule)
+      : schedule_(schedule), used_(schedule.goal.ranks), scratch_(schedule.goal.ranks) {
+    for (int rank = 0; rank < schedule.goal.ranks; ++rank) {
+      for (int i = 0; i < chunk_count(schedule, rank, Buffer::scratch); ++i) {
+        scratch_[rank].push_back({add(rank, chunk_type(schedule, rank, Buffer::scratch, i)).index});
+      }
+    }
+  }
+
+  Chunk add(int rank, ChunkType type) {
+    return {rank, Buffer::scratch, type, used_[rank][static_cast<size_t>(type.format)]++};
+  }
+
+  std::vector<Chunk> chunks_of(const Slice& slice) const {
+    std::vector<Chunk> chunks;
+    for (int i = slice.index; i < slice.index + slice.count; ++i) {
+      chunks.push_back({slice.rank, slice.buffer,
+                        chunk_type(schedule_, slice.rank, slice.buffer, i),
+                        slice.buffer == Buffer::scratch ? scratch_[slice.rank][i].slot : i});
+    }
+    return chunks;
+  }
+
+  void note_write(const Slice& slice) {
+    if (slice.buffer != Buffer::scratch) return;
+    for (int i = 0; i < slice.count; ++i) ++scratch_[slice.rank][slice.index + i].writes;
+  }
+
+  // Scratch that is written once keeps its value to the end of the round, so it can be the message.
+  bool can_be_sent_in_place(const Task& task, int rank) const {
+    const Slice& source = task.sources.front();
+    if (task.kind != TaskKind::copy || source.buffer != Buffer::scratch || source.rank != rank) {
+      return false;
+    }
+    const auto first = scratch_[rank].begin() + source.index;
+    return std::all_of(first, first + source.count,
+                       [](Scratch chunk) { return chunk.writes == 1; });
+  }
+
+  std::array<int, kFormatCount> most_used() const {
+    std::array<int, kFormatCount> most{};
+    for (const auto& used : used_) {
+      for (int format = 0; format < kFormatCount; ++format) {
+        most[format] = std::max(most[format], used[format]);
+      }
+    }
+    return most;
+  }
+
+ private:
+  struct Scratch {
+    int slot = 0;
+    int writes = 0;
+  };
+
+  const Schedule& schedule_;
+  std::vector<std::array<int, kFormatCount>> used_;
+  std::vector<std::vector<Scratch>> scratch_;
+};
+
+// One end of a message, on this rank.
+struct End {
+  std::vector<Chunk> chunks;  // empty if it is sent in place
+  std::vector<Step> steps;    // before the task that receives, or after the one that sends
+};
+
+class Compiler {
+ public:
+  Compiler(const ProvedSchedule& proof, Program& program)
+      : schedule_(proof.schedule()), program_(program), slots_(schedule_) {
+    for (int rank = 0; rank < schedule_.goal.ranks; ++rank) survey(rank);
+    for (const Message& message : proof.messages()) route(message);
+    program.slots = slots_.most_used();
+    const std::vector<Queue>& queues = schedule_.ranks[program.rank].queues;
+    for (int queue = 0; queue < std::ssize(queues); ++queue) {
+      program.queues.emplace_back();
+      seen_ = {program.rank};
+      for (int step = 0; step < std::ssize(queues[queue].tasks); ++step) {
+        compile(queues[queue].tasks[step], queue, step);
+      }
+    }
+  }
+
+ private:
+  void survey(int rank) {
+    const std::vector<Queue>& queues = schedule_.ranks[rank].queues;
+    if (queues.size() > kMaxQueuesOfRank) {
+      fail("run: rank {} has {} queues, and {} can be run", rank, queues.size(), kMaxQueuesOfRank);
+    }
+    for (int queue = 0; queue < std::ssize(queues); ++queue) {
+      const std::vector<Task>& tasks = queues[queue].tasks;
+      if (tasks.size() >> Rounds::kStepBits != 0) {
+        fail("run: a queue of rank {} has {} tasks, and {} can be run", rank, tasks.size(),
+             (1 << Rounds::kStepBits) - 1);
+      }
+      for (int step = 0; step < std::ssize(tasks); ++step) {
+        const Task& task = tasks[step];
+        if (task.kind == TaskKind::signal) signals_[{rank, task.tag}] = {rank, queue, step};
+        for (const auto* slices : {&task.sources, &task.destinations}) {
+          for (const Slice& slice : *slices) {
+            program_.touches_peer_outputs |= slice.buffer == Buffer::output && slice.rank != rank;
+          }
+        }
+        for (const Slice& destination : task.destinations) slots_.note_write(destination);
+      }
+    }
+  }
+
+  static Step await(const TaskId& id) {
+    return {.kind = Step::await_flag, .peer = id.rank, .queue = id.queue, .index = id.step + 1};
+  }
+
+  std::vector<Chunk> new_slots(int rank, const Message& message) {
+    std::vector<Chunk> chunks;
+    chunks.reserve(message.chunks.size());
+    for (const ChunkType type : message.chunks) chunks.push_back(slots_.add(rank, type));
+    return chunks;
+  }
+
+  void route(const Message& message) {
+    const auto [from, to] = std::pair(message.sender, message.receiver);
+    const Task& task = schedule_.ranks[from.rank].queues[from.queue].tasks[from.step];
+    const bool in_place = slots_.can_be_sent_in_place(task, from.rank);
+    const auto sent =
+        in_place ? slots_.chunks_of(task.sources.front()) : new_slots(from.rank, message);
+    End sender{in_place ? std::vector<Chunk>() : sent,
+               {{.kind = Step::raise, .index = from.step + 1}}};
+    End receiver{sent, {await(from)}};
+    if (host_of(schedule_.goal, from.rank) != host_of(schedule_.goal, to.rank)) {
+      sender.steps.clear();
+      receiver = {new_slots(to.rank, message), {}};
+      for (size_t first = 0, end = 1; first < sent.size(); ++end) {
+        if (end < sent.size() && sent[end].type.format == sent[first].type.format &&
+            sent[end].index == sent[end - 1].index + 1) {
+          continue;
+        }
+        const int tag = kFirstMessageTag + tags_used_[{from.rank, to.rank}]++;
+        const int count = static_cast<int>(end - std::exchange(first, end));
+        if (from.rank == program_.rank) {
+          sender.steps.push_back(add_transfer(Step::send, {to.rank, tag, 0, count}, sent[end - 1]));
+        } else if (to.rank == program_.rank) {
+          receiver.steps.push_back(
+              add_transfer(Step::await_recv, {from.rank, tag, 0, count}, receiver.chunks[end - 1]));
+        }
+      }
+    }
+    if (from.rank == program_.rank) sent_[{from.queue, from.step, message.sender_operand}] = sender;
+    if (to.rank == program_.rank)
+      received_[{to.queue, to.step, message.receiver_operand}] = receiver;
+  }
+
+  Step add_transfer(Step::Kind kind, Program::Transfer transfer, const Chunk& last) {
+    auto& transfers = kind == Step::send ? program_.sends : program_.receives;
+    transfer.last_chunk = static_cast<int>(program_.chunks.size());
+    program_.chunks.push_back(last);
+    transfers.push_back(transfer);
+    return {.kind = kind, .peer = transfer.peer, .index = static_cast<int>(transfers.size() - 1)};
+  }
+
+  void emit(const Step& step) {
+    if (step.kind == Step::await_flag) seen_.insert(step.peer);
+    program_.queues.back().push_back(step);
+  }
+
+  void compile(const Task& task, int queue, int step) {
+    if (task.kind == TaskKind::signal) return emit({.kind = Step::raise, .index = step + 1});
+    if (task.kind == TaskKind::wait) return emit(await(signals_.at({task.peer, task.tag})));
+    std::vector<std::vector<Chunk>> sources;
+    std::vector<std::vector<Chunk>> destinations;
+    std::vector<Step> sequel;
+    for (int i = 0; i < std::ssize(task.sources); ++i) {
+      const bool is_message = task.sources[i].buffer == Buffer::message;
+      const End end =
+          is_message ? received_.at({queue, step, i}) : End{slots_.chunks_of(task.sources[i])};
+      for (const Step& wait : end.steps) emit(wait);
+      sources.push_back(end.chunks);
+    }
+    for (int i = 0; i < std::ssize(task.destinations); ++i) {
+      const Slice& slice = task.destinations[i];
+      const End end = slice.buffer == Buffer::message ? sent_.at({queue, step, i})
+                                                      : End{slots_.chunks_of(slice)};
+      sequel.insert(sequel.end(), end.steps.begin(), end.steps.end());
+      if (!end.chunks.empty()) destinations.push_back(end.chunks);
+    }
+    if (task.kind == TaskKind::matmul) {
+      emit_work(Step::matmul, task.epilogue, joined(sources), joined(destinations));
+    } else if (!destinations.empty()) {
+      for (size_t i = 0; i < sources.front().size(); ++i) {
+        emit_work(task.kind == TaskKind::copy ? Step::copy : Step::reduce, task.epilogue,
+                  column(sources, i), column(destinations, i));
+      }
+    }
+    for (const Step& announcement : sequel) emit(announcement);
+  }
+
+  static std::vector<Chunk> joined(const std::vector<std::vector<Chunk>>& operands) {
+    std::vector<Chunk> chunks;
+    for (const auto& operand : operands)
+      chunks.insert(chunks.end(), operand.begin(), operand.end());
+    return chunks;
+  }
+
+  static std::vector<Chunk> column(const std::vector<std::vector<Chunk>>& operands, size_t i) {
+    std::vector<Chunk> chunks;
+    chunks.reserve(operands.size());
+    for (const auto& operand : operands) chunks.push_back(operand[i]);
+    return chunks;
+  }
+
+  void emit_work(Step::Kind kind, bool epilogue, const std::vector<Chunk>& sources,
+                 const std::vector<Chunk>& destinations) {
+    const int first = static_cast<int>(program_.chunks.size());
+    for (const Chunk& chunk : joined({sources, destinations})) {
+      if (seen_.insert(chunk.rank).second) emit({.kind = Step::await_arrival, .peer = chunk.rank});
+      program_.chunks.push_back(chunk);
+    }
+    emit({.kind = kind,
+          .epilogue = epilogue,
+          .index = first,
+          .sources = static_cast<int>(sources.size()),
+          .destinations = static_cast<int>(destinations.size())});
+  }
+
+  const Schedule& schedule_;
+  Program& program_;
+  Slots slots_;
+  std::map<std::pair<int, int>, TaskId> signals_;  // by rank and tag
+  std::map<std::pair<int, int>, int> tags_used_;   // by sender and receiver
+  // By this rank's queue, step and operand.
+  std::map<std::tuple<int, int, int>, End> sent_;
+  std::map<std::tuple<int, int, int>, End> received_;
+  std::set<int> seen_;  // the ranks whose header the current queue has checked
+};
+
+}  // namespace
+
+Program::Program(const ProvedSchedule& proof, int rank) : goal(proof.schedule().goal), rank(rank) {
+  const Compiler compiler(proof, *this);
+}
+
+}  // namespace plait

@@ -1,0 +1,81 @@
+#include "runtime/shm/segment.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "core/fail.h"
+
+namespace plait {
+namespace {
+
+int64_t segment_bytes(int ranks) {
+  if (ranks > kMaxRanksOfHost) {
+    fail("a host holds at most {} ranks of a group, not {}", kMaxRanksOfHost, ranks);
+  }
+  return sizeof(Board) + ranks * sizeof(Window);
+}
+
+struct flock lock_on_byte(int index) {
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = index, .l_len = 1};
+}
+
+}  // namespace
+
+Descriptor make_memory_file(int64_t bytes) {
+  Descriptor file(memfd_create("plait", MFD_CLOEXEC), "create shared memory");
+  if (ftruncate(file.get(), bytes) != 0) fail_system("size shared memory");
+  return file;
+}
+
+void* map_memory_file(const Descriptor& file, size_t bytes) {
+  void* memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file.get(), 0);
+  if (memory == MAP_FAILED) fail_system("map shared memory");
+  // A core dump would create every page.
+  madvise(memory, bytes, MADV_DONTDUMP);
+  return memory;
+}
+
+Segment::Segment(int ranks, bool is_crowded)
+    : Segment(ranks, make_memory_file(segment_bytes(ranks))) {
+  board_->is_crowded = is_crowded;
+}
+
+Segment::Segment(int ranks, Descriptor file)
+    : file_(std::move(file)),
+      bytes_(segment_bytes(ranks)),
+      board_(static_cast<Board*>(map_memory_file(file_, bytes_))) {}
+
+Segment::~Segment() { munmap(board_, bytes_); }
+
+Descriptor Segment::make_lifeline(int index) const {
+  // The lock belongs to an open file, so each rank needs the file opened anew.
+  const std::string path = fmt::format("/proc/self/fd/{}", file_.get());
+  Descriptor lifeline(open(path.c_str(), O_RDWR | O_CLOEXEC), "reopen shared memory through /proc");
+  struct flock lock = lock_on_byte(index);
+  if (fcntl(lifeline.get(), F_OFD_SETLK, &lock) != 0) fail_system("lock shared memory");
+  return lifeline;
+}
+
+bool Segment::is_lifeline_held(int index) const {
+  struct flock lock = lock_on_byte(index);
+  if (fcntl(file_.get(), F_OFD_GETLK, &lock) != 0) fail_system("ask whether a rank is alive");
+  return lock.l_type != F_UNLCK;
+}
+
+void Segment::wait_for_doorbell(uint32_t rung, double seconds) const {
+  const timespec limit{.tv_sec = 0, .tv_nsec = static_cast<long>(seconds * 1e9)};
+  syscall(SYS_futex, &board_->doorbell, FUTEX_WAIT, rung, &limit, nullptr, 0);
+}
+
+void Segment::ring_doorbell() const {
+  ++board_->doorbell;
+  syscall(SYS_futex, &board_->doorbell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+}  // namespace plait
