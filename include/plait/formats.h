@@ -29,7 +29,7 @@ struct ScheduleFile {
 ScheduleFile parse_schedule(std::string_view text, const ReadOptions& options = {});
 ScheduleFile load_schedule(const std::string& path, const ReadOptions& options = {});
 
-// Holds everything in the schedule, sound or not.
+// Holds every kind of task and goal, sound or not. Throws for a schedule past the limits.
 std::string to_json(const Schedule& schedule);
 
 }  // namespace plait

@@ -81,8 +81,8 @@ class ProvedSchedule {
   std::shared_ptr<const Facts> facts_;
 };
 
-// Checks a schedule for Plait's executor: in the goal's placement, with each message whole, and
-// the input read-only out of place for a custom goal too.
+// Checks a schedule for Plait's executor, which runs it only in the goal's placement and with each
+// message whole, so `usage` plays no part.
 // Throws an Error that lists the findings, if there are any.
 ProvedSchedule prove(Schedule schedule);
 

@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "cli/schedule_files.h"
+#include "core/fail.h"
 #include "formats/json.h"
-#include "plait/error.h"
 #include "schedule/text.h"
 
 namespace plait::cli {
@@ -19,6 +19,7 @@ enum Status { kSound = 0, kFindings = 1, kUnreadable = 2 };
 struct Flags {
   std::vector<std::string> files;
   bool json = false;
+  int64_t message_bytes = 0;
   ReadFlags read;
 };
 
@@ -61,12 +62,12 @@ std::string as_text(const std::string& path, const Schedule& schedule, const Rep
                                                      : "out of place");
 }
 
-Status check_file(const std::string& path, const ReadOptions& options, bool json) {
+Status check_file(const std::string& path, const ReadOptions& options, const Flags& flags) {
   std::optional<ScheduleFile> file;
   try {
     file = load_schedule(path, options);
   } catch (const Error& error) {
-    if (json) {
+    if (flags.json) {
       write_text("", fmt::format(R"({{"file": {}, "ok": false, "findings": [], "warnings": [], )"
                                  "\"error\": {}}}\n",
                                  json::quote(path), json::quote(error.what())));
@@ -74,9 +75,11 @@ Status check_file(const std::string& path, const ReadOptions& options, bool json
     fmt::print(stderr, "{}\n", error.what());
     return kUnreadable;
   }
+  if (flags.message_bytes > 0) file->schedule.usage.message_bytes = flags.message_bytes;
   Report report = verify(file->schedule);
   report.warnings.insert(report.warnings.end(), file->warnings.begin(), file->warnings.end());
-  write_text("", (json ? as_json(path, report) : as_text(path, file->schedule, report)) + '\n');
+  write_text("",
+             (flags.json ? as_json(path, report) : as_text(path, file->schedule, report)) + '\n');
   return report.ok() ? kSound : kFindings;
 }
 
@@ -85,13 +88,16 @@ Command make_command() {
   Command command{"verify",
                   "Check schedules for deadlocks, races and wrong results",
                   {{"files", "Schedules, as MSCCL XML or Plait's JSON", &flags->files, true},
-                   {"--json", "Print one line of JSON for each file", &flags->json}}};
+                   {"--json", "Print one line of JSON for each file", &flags->json},
+                   {"--message-bytes", "The most that one message holds, if not NVIDIA's default",
+                    &flags->message_bytes}}};
   flags->read.add_to(command.arguments);
   command.run = [flags] {
     const ReadOptions options = flags->read.options();
+    if (flags->message_bytes < 0) fail("--message-bytes is negative: {}", flags->message_bytes);
     Status status = kSound;
     for (const std::string& path : flags->files) {
-      status = std::max(status, check_file(path, options, flags->json));
+      status = std::max(status, check_file(path, options, *flags));
     }
     return status;
   };

@@ -11,13 +11,30 @@ namespace {
 
 constexpr size_t kMaxTokens = 1 << 26;
 
-struct Position {
-  int line = 1;
-  bool after_newline = false;
+// How far the parser has read.
+class Position {
+ public:
+  explicit Position(std::string_view text)
+      : read(text.data()), text_(text), line_end_(text.find('\n')) {}
+
+  // Of the last character read.
+  int line() {
+    for (; line_end_ < text_.size() && text_.data() + line_end_ + 1 < read; ++line_) {
+      line_end_ = text_.find('\n', line_end_ + 1);
+    }
+    return line_;
+  }
+
+  const char* read;
+
+ private:
+  std::string_view text_;
+  size_t line_end_;
+  int line_ = 1;
 };
 
-// The parser tells its handler no positions, so its input counts the lines.
-struct CountingIterator {
+// The parser tells its handler no positions, so its input does.
+struct TellingIterator {
   using iterator_category = std::input_iterator_tag;
   using value_type = char;
   using difference_type = std::ptrdiff_t;
@@ -25,10 +42,9 @@ struct CountingIterator {
   using reference = const char&;
 
   const char& operator*() const { return *at; }
-  bool operator==(const CountingIterator& other) const { return at == other.at; }
-  CountingIterator& operator++() {
-    position->line += position->after_newline ? 1 : 0;
-    position->after_newline = *at++ == '\n';
+  bool operator==(const TellingIterator& other) const { return at == other.at; }
+  TellingIterator& operator++() {
+    position->read = ++at;
     return *this;
   }
 
@@ -38,8 +54,7 @@ struct CountingIterator {
 
 class Handler {
  public:
-  Handler(Document& document, const Position& position)
-      : document_(document), position_(position) {}
+  Handler(Document& document, Position& position) : document_(document), position_(position) {}
 
   bool null() { return add(Kind::other, 0); }
   bool boolean(bool value) { return add(Kind::boolean, value ? 1 : 0); }
@@ -66,24 +81,25 @@ class Handler {
   bool parse_error(size_t /*offset*/, const std::string& /*token*/,
                    const std::exception& error) const {
     constexpr size_t kMostShown = 200;
-    const std::string_view text = error.what();
-    // What comes before the colon is the library's code for the error, and the position.
-    fail("line {}: {}", position_.line,
-         printable(text.substr(text.find(':') + 1, kMostShown)).substr(1));
+    // The library starts with its code for the error, and for bad syntax with the position.
+    std::string_view text = error.what();
+    text.remove_prefix(text.find("] ") + 2);
+    if (text.starts_with("parse error")) text.remove_prefix(text.find(": ") + 2);
+    fail("line {}: {}", position_.line(), printable(text.substr(0, kMostShown)));
   }
 
  private:
   bool add(Kind kind, int64_t value) {
     if (document_.tokens.size() == kMaxTokens) {
-      fail("line {}: the file is past the limit of {} values", position_.line, kMaxTokens);
+      fail("line {}: the file is past the limit of {} values", position_.line(), kMaxTokens);
     }
-    document_.tokens.push_back({kind, position_.line, value});
+    document_.tokens.push_back({kind, position_.line(), value});
     return true;
   }
 
   bool open(Kind kind) {
     if (open_.size() == kMaxNesting) {
-      fail("line {}: the file is past the limit of {} levels of nesting", position_.line,
+      fail("line {}: the file is past the limit of {} levels of nesting", position_.line(),
            kMaxNesting);
     }
     open_.push_back(document_.tokens.size());
@@ -91,7 +107,7 @@ class Handler {
   }
 
   Document& document_;
-  const Position& position_;
+  Position& position_;
   std::vector<size_t> open_;
 };
 
@@ -102,26 +118,20 @@ std::string quote(std::string_view text) {
 }
 
 Document::Document(std::string_view text) {
-  Position position;
+  tokens.reserve(std::min(text.size() / 4, kMaxTokens));
+  strings.reserve(text.size());
+  Position position(text);
   Handler handler(*this, position);
-  nlohmann::json::sax_parse(CountingIterator{text.data(), &position},
-                            CountingIterator{text.data() + text.size(), &position}, &handler,
+  nlohmann::json::sax_parse(TellingIterator{text.data(), &position},
+                            TellingIterator{text.data() + text.size(), &position}, &handler,
                             nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
 }
 
-int64_t Value::expect(Kind kind) const {
+void Value::refuse(Kind expected) const {
   constexpr std::array<std::string_view, 5> kNames{"an object", "an array", "a string",
                                                    "an integer", "true or false"};
-  if (token().kind != kind) {
-    fail("line {}: expected {} in {}", line(), kNames[static_cast<size_t>(kind)], name_);
-  }
-  return token().value;
-}
-
-Value Value::next(std::string_view name) const {
-  const bool is_container = token().kind <= Kind::array;
-  return {*document_, is_container ? static_cast<int>(token().value) : index_ + 1, name};
+  fail("line {}: expected {} in {}", line(), kNames[static_cast<size_t>(expected)], name_);
 }
 
 bool Value::boolean() const { return expect(Kind::boolean) != 0; }
@@ -139,14 +149,16 @@ std::string_view Value::string() const {
   return std::string_view(document_->strings).substr(place >> 32, static_cast<uint32_t>(place));
 }
 
-std::vector<Value> Value::items() const {
-  const int64_t end = expect(Kind::array);
-  std::vector<Value> items;
-  items.reserve(4);
-  for (Value item(*document_, index_ + 1, name_); item.index_ < end; item = item.next(name_)) {
-    items.push_back(item);
-  }
-  return items;
+int Value::size() const {
+  int size = 0;
+  for (Value item = begin(); item != end(); ++item) ++size;
+  return size;
+}
+
+Value Value::item(int index) const {
+  Value item = begin();
+  for (int i = 0; i < index; ++i) ++item;
+  return item;
 }
 
 void Value::allow_keys(std::initializer_list<std::string_view> keys) const {

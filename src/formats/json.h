@@ -39,7 +39,15 @@ class Value {
   int64_t integer() const;
   int small_integer() const;
   std::string_view string() const;
-  std::vector<Value> items() const;
+
+  // An array is a range of its items.
+  Value begin() const { return {*document_, index_ + 1, name_}; }
+  int end() const { return static_cast<int>(expect(Kind::array)); }
+  const Value& operator*() const { return *this; }
+  Value& operator++() { return *this = next(name_); }
+  bool operator==(int end) const { return index_ == end; }
+  int size() const;
+  Value item(int index) const;  // below size()
 
   // Throws if the object has any other key, or one of these twice.
   void allow_keys(std::initializer_list<std::string_view> keys) const;
@@ -51,8 +59,15 @@ class Value {
       : document_(&document), index_(index), name_(name) {}
 
   const Document::Token& token() const { return document_->tokens[index_]; }
-  int64_t expect(Kind kind) const;
-  Value next(std::string_view name) const;
+  [[noreturn]] void refuse(Kind expected) const;
+  int64_t expect(Kind kind) const {
+    if (token().kind != kind) refuse(kind);
+    return token().value;
+  }
+  Value next(std::string_view name) const {
+    const bool is_container = token().kind <= Kind::array;
+    return {*document_, is_container ? static_cast<int>(token().value) : index_ + 1, name};
+  }
 
   const Document* document_;
   int index_;

@@ -55,16 +55,16 @@ class RankImport {
  private:
   // Off the root, MSCCL has an output that no result needs. Here that is more scratch.
   void allocate() {
-    const Goal& goal = schedule_.goal;
-    output_is_scratch_ = chunk_count(schedule_, rank_, Buffer::output) == 0;
-    const int spare = output_is_scratch_ ? chunk_count(schedule_, goal.root, Buffer::output) : 0;
-    bool uses_spare = false;
+    const bool lacks_output = chunk_count(schedule_, rank_, Buffer::output) == 0;
     for (const Block& block : gpu_.blocks) {
       for (const Step& step : block.steps) {
-        uses_spare = uses_spare || step.destination.buffer == Buffer::output;
+        if (!lacks_output || step.destination.buffer != Buffer::output) continue;
+        spare_chunks_ = chunk_count(schedule_, schedule_.goal.root, Buffer::output);
+        if (!schedule_.usage.either_placement) continue;
+        warn(step, "off the root, o is checked as apart from i, though in place they are one");
       }
     }
-    const int chunks = gpu_.scratch_chunks + (uses_spare ? spare : 0);
+    const int chunks = gpu_.scratch_chunks + spare_chunks_;
     at_line(gpu_.line, [&] {
       limits_.add_chunks(chunks);
       limits_.add_queues(std::ssize(gpu_.blocks));
@@ -128,16 +128,22 @@ class RankImport {
   }
 
   Slice slice_at(const Address& address, int count) const {
-    if (address.buffer == Buffer::output && output_is_scratch_ && address.offset >= 0 &&
-        address.offset < kMaxChunks) {
-      return {rank_, Buffer::scratch, gpu_.scratch_chunks + address.offset, count};
+    Slice slice{rank_, address.buffer, address.offset, count};
+    if (spare_chunks_ == 0 || slice.index < 0 || slice.index > kMaxChunks) return slice;
+    if (slice.buffer == Buffer::output) {
+      return {rank_, Buffer::scratch, gpu_.scratch_chunks + slice.index, count};
     }
-    return {rank_, address.buffer, address.offset, count};
+    // What is past the file's scratch must stay out of bounds.
+    if (slice.buffer == Buffer::scratch && count > gpu_.scratch_chunks - slice.index) {
+      slice.index += spare_chunks_;
+    }
+    return slice;
   }
 
   Task work_of(const Block& block, const Step& step, int count) const {
     Task task;
     const Action& action = step.action;
+    task.sources.reserve(action.receives && action.reads ? 2 : 1);
     if (action.receives) task.sources.push_back(message(block.receive_peer, count, block.channel));
     if (action.accumulates) task.sources.push_back(slice_at(step.destination, count));
     if (action.reads) task.sources.push_back(slice_at(step.source, count));
@@ -179,7 +185,7 @@ class RankImport {
   std::vector<std::string>& warnings_;
   std::vector<std::vector<Flag>> flags_;  // by thread block
   int tags_ = 0;
-  bool output_is_scratch_ = false;
+  int spare_chunks_ = 0;
 };
 
 }  // namespace

@@ -54,12 +54,22 @@ constexpr std::array<Named<Operation>, 13> kCollectives{{
 constexpr int64_t kMaxTags = 1 << 23;
 constexpr int64_t kDefaultMaxBytes = 128 << 20;
 
+// With memchr, which is several times as fast as std::count.
+int64_t count_of(char wanted, std::string_view text) {
+  int64_t count = 0;
+  for (size_t at = text.find(wanted); at != std::string_view::npos;
+       at = text.find(wanted, at + 1)) {
+    ++count;
+  }
+  return count;
+}
+
 class Reader {
  public:
   explicit Reader(std::string_view text) : text_(text) {}
 
   Program read() {
-    if (std::count(text_.begin(), text_.end(), '<') > kMaxTags) {
+    if (count_of('<', text_) > kMaxTags) {
       fail("line 1: the file is past the limit of {} tags", kMaxTags);
     }
     pugi::xml_document document;
@@ -84,21 +94,34 @@ class Reader {
   int line_at(ptrdiff_t offset) {
     offset = std::clamp<ptrdiff_t>(offset, 0, std::ssize(text_));
     const auto [from, to] = std::minmax(offset, counted_);
-    const auto lines = static_cast<int>(std::count(text_.begin() + from, text_.begin() + to, '\n'));
+    const auto lines = static_cast<int>(count_of('\n', text_.substr(from, to - from)));
     line_ += offset < counted_ ? -lines : lines;
     counted_ = offset;
     return line_;
   }
   int line_of(pugi::xml_node node) { return line_at(node.offset_debug()); }
 
-  std::string_view text(pugi::xml_node node, const char* name) {
-    const pugi::xml_attribute attribute = node.attribute(name);
-    if (!attribute) fail("line {}: <{}> lacks the attribute {}", line_of(node), node.name(), name);
-    return attribute.value();
+  std::string_view text(pugi::xml_node node, std::string_view name) {
+    if (node != listed_) {
+      listed_ = node;
+      attributes_.clear();
+      for (auto each = node.first_attribute(); each; each = each.next_attribute()) {
+        attributes_.push_back({each.name(), each.value()});
+      }
+    }
+    const char* value = nullptr;
+    for (const Named<const char*>& each : attributes_) {
+      if (each.name.size() != name.size() || each.name[0] != name[0] || each.name != name) continue;
+      if (value)
+        fail("line {}: <{}> has the attribute '{}' twice", line_of(node), node.name(), name);
+      value = each.value;
+    }
+    if (!value) fail("line {}: <{}> lacks the attribute {}", line_of(node), node.name(), name);
+    return value;
   }
 
   template <typename Integer = int>
-  Integer number(pugi::xml_node node, const char* name,
+  Integer number(pugi::xml_node node, std::string_view name,
                  Integer least = std::numeric_limits<Integer>::min(),
                  Integer most = std::numeric_limits<Integer>::max()) {
     const std::string_view digits = text(node, name);
@@ -115,7 +138,7 @@ class Reader {
   }
 
   template <typename Table>
-  const auto& choice(pugi::xml_node node, const char* name, const Table& table) {
+  const auto& choice(pugi::xml_node node, std::string_view name, const Table& table) {
     const std::string_view word = text(node, name);
     for (const auto& entry : table) {
       if (entry.name == word) return entry;
@@ -238,6 +261,8 @@ class Reader {
   std::string_view text_;
   ptrdiff_t counted_ = 0;
   int line_ = 1;
+  pugi::xml_node listed_;  // the element whose attributes these are
+  std::vector<Named<const char*>> attributes_;
   bool has_skipped_ = false;
   Program program_;
 };

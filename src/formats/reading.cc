@@ -79,12 +79,17 @@ void apply_options(Goal& goal, const ReadOptions& options) {
 
 ScheduleFile parse_schedule(std::string_view text, const ReadOptions& options) {
   check_length(text.size());
-  const size_t first = text.find_first_of("<{");
-  if (first == std::string_view::npos) fail("line 1: this is neither MSCCL XML nor Plait's JSON");
+  // Past any byte-order mark and space, JSON starts with a brace or a comment.
+  const size_t first = text.find_first_not_of("\xef\xbb\xbf \t\r\n");
+  const bool is_json =
+      first != std::string_view::npos && (text[first] == '{' || text[first] == '/');
+  if (!is_json && text.find('<') == std::string_view::npos) {
+    fail("line 1: this is neither MSCCL XML nor Plait's JSON");
+  }
   if (text.find('\0') != std::string_view::npos) {
     fail("line 1: this is not UTF-8 text, as it holds a zero byte");
   }
-  if (text[first] == '{') return {from_json(text, options)};
+  if (is_json) return {from_json(text, options)};
   return msccl::import_program(msccl::parse_xml(text), options);
 }
 

@@ -1,7 +1,6 @@
 #include "formats/schedule_json.h"
 
 #include <algorithm>
-#include <iterator>
 
 #include "core/names.h"
 #include "formats/json.h"
@@ -55,7 +54,7 @@ Goal read_goal(const Value& object) {
   read(object, "team", goal.team);
   read(object, "gather_inner", goal.gather_inner);
   if (const auto hosts = object.find("hosts")) {
-    for (const Value& host : hosts->items()) goal.hosts.push_back(host.small_integer());
+    for (const Value& host : *hosts) goal.hosts.push_back(host.small_integer());
   }
   return goal;
 }
@@ -70,45 +69,68 @@ Usage read_usage(const Value& object) {
   return usage;
 }
 
-std::vector<Slice> read_slices(const Value& array) {
-  std::vector<Slice> slices;
-  for (const Value& slice : array.items()) {
-    const std::vector<Value> parts = slice.items();
-    if (parts.size() != 4) fail("line {}: a slice is [rank, buffer, index, count]", slice.line());
-    slices.push_back({parts[0].small_integer(), read_name<Buffer>(parts[1], "buffer", kBufferNames),
-                      parts[2].small_integer(), parts[3].small_integer()});
+Slice read_slice(const Value& array, int rank) {
+  const int size = array.size();
+  if (size < 2 || size > 4) {
+    fail(
+        "line {}: a slice is [buffer, index, count, rank] or [\"message\", peer, count, channel], "
+        "of which the last two may be left out",
+        array.line());
   }
+  const auto number = [&](int index, int otherwise) {
+    return index < size ? array.item(index).small_integer() : otherwise;
+  };
+  const auto buffer = read_name<Buffer>(array.item(0), "buffer", kBufferNames);
+  if (buffer == Buffer::message) return message(number(1, 0), number(2, 1), number(3, 0));
+  return {number(3, rank), buffer, number(1, 0), number(2, 1)};
+}
+
+std::vector<Slice> read_slices(const Value& array, int rank) {
+  std::vector<Slice> slices;
+  slices.reserve(array.size());
+  for (const Value& slice : array) slices.push_back(read_slice(slice, rank));
   return slices;
 }
 
-Task read_task(const Value& object) {
-  object.allow_keys({"kind", "from", "to", "epilogue", "peer", "tag"});
-  Task task{.kind = read_name<TaskKind>(object["kind"], "kind of task", kTaskKindNames),
-            .line = object.line()};
-  if (task.kind == TaskKind::wait) task.peer = object["peer"].small_integer();
-  if (task.kind >= TaskKind::signal) task.tag = object["tag"].small_integer();
-  read(object, "epilogue", task.epilogue);
-  if (const auto slices = object.find("from")) task.sources = read_slices(*slices);
-  if (const auto slices = object.find("to")) task.destinations = read_slices(*slices);
-  return task;
+Task read_task(const Value& object, int rank) {
+  for (size_t kind = 0; kind < kTaskKindNames.size(); ++kind) {
+    const std::string_view name = kTaskKindNames[kind];
+    const std::optional<Value> value = object.find(name);
+    if (!value) continue;
+    Task task{.kind = static_cast<TaskKind>(kind), .line = object.line()};
+    if (task.kind == TaskKind::signal) {
+      object.allow_keys({name});
+      task.tag = value->small_integer();
+    } else if (task.kind == TaskKind::wait) {
+      object.allow_keys({name, "peer"});
+      task.tag = value->small_integer();
+      task.peer = object["peer"].small_integer();
+    } else {
+      object.allow_keys({name, "to", "epilogue"});
+      task.sources = read_slices(*value, rank);
+      task.destinations = read_slices(object["to"], rank);
+      read(object, "epilogue", task.epilogue);
+    }
+    return task;
+  }
+  fail("line {}: a task has one of the keys {}", object.line(), join_names(kTaskKindNames));
 }
 
-void read_rank(const Value& object, Schedule::Rank& rank, SizeLimits& limits) {
+void read_rank(const Value& object, int id, Schedule::Rank& rank, SizeLimits& limits) {
   object.allow_keys({"scratch", "queues"});
   if (const auto scratch = object.find("scratch")) {
-    for (const Value& chunk : scratch->items()) {
-      const std::vector<Value> parts = chunk.items();
-      if (parts.size() != 2) fail("line {}: a scratch chunk is [format, extent]", chunk.line());
+    for (const Value& chunk : *scratch) {
+      if (chunk.size() != 2) fail("line {}: a scratch chunk is [format, extent]", chunk.line());
       at_line(chunk.line(), [&] { limits.add_chunks(1); });
-      rank.scratch.push_back(
-          {read_name<Format>(parts[0], "format", kFormatNames), parts[1].small_integer()});
+      rank.scratch.push_back({read_name<Format>(chunk.item(0), "format", kFormatNames),
+                              chunk.item(1).small_integer()});
     }
   }
-  for (const Value& queue : object["queues"].items()) {
+  for (const Value& queue : object["queues"]) {
     at_line(queue.line(), [&] { limits.add_queues(1); });
     std::vector<Task>& tasks = rank.queues.emplace_back().tasks;
-    for (const Value& task : queue.items()) {
-      tasks.push_back(read_task(task));
+    for (const Value& task : queue) {
+      tasks.push_back(read_task(task, id));
       at_line(task.line(), [&] { limits.add_task(tasks.back()); });
     }
   }
@@ -123,26 +145,35 @@ void write_list(std::string& out, const Items& items, std::string_view separator
   }
 }
 
-void write_slices(std::string& out, std::string_view key, const std::vector<Slice>& slices) {
-  if (slices.empty()) return;
-  out += fmt::format(", \"{}\": [", key);
-  write_list(out, slices, ", ", [&](const Slice& slice) {
-    out += fmt::format(R"([{}, "{}", {}, {}])", slice.rank, name_of(slice.buffer), slice.index,
-                       slice.count);
+void write_slices(std::string& out, const std::vector<Slice>& slices, int rank) {
+  out += '[';
+  write_list(out, slices, ",", [&](const Slice& slice) {
+    const bool is_message = slice.buffer == Buffer::message;
+    const bool needs_last = is_message ? slice.index != 0 : slice.rank != rank;
+    out += fmt::format(R"(["{}",{})", name_of(slice.buffer), is_message ? slice.rank : slice.index);
+    if (needs_last || slice.count != 1) out += fmt::format(",{}", slice.count);
+    if (needs_last) out += fmt::format(",{}", is_message ? slice.index : slice.rank);
+    out += ']';
   });
   out += ']';
 }
 
-void write_task(std::string& out, const Task& task) {
-  out += fmt::format("\n    {{\"kind\": \"{}\"", name_of(task.kind));
-  if (task.kind == TaskKind::wait) out += fmt::format(", \"peer\": {}", task.peer);
-  if (task.kind >= TaskKind::signal) out += fmt::format(", \"tag\": {}", task.tag);
-  write_slices(out, "from", task.sources);
-  write_slices(out, "to", task.destinations);
-  out += task.epilogue ? ", \"epilogue\": true}" : "}";
+void write_task(std::string& out, const Task& task, int rank) {
+  out += fmt::format("\n{{\"{}\":", name_of(task.kind));
+  if (task.kind == TaskKind::signal) {
+    out += std::to_string(task.tag);
+  } else if (task.kind == TaskKind::wait) {
+    out += fmt::format(R"({},"peer":{})", task.tag, task.peer);
+  } else {
+    write_slices(out, task.sources, rank);
+    out += R"(,"to":)";
+    write_slices(out, task.destinations, rank);
+    if (task.epilogue) out += R"(,"epilogue":true)";
+  }
+  out += '}';
 }
 
-void write_rank(std::string& out, const Schedule::Rank& rank) {
+void write_rank(std::string& out, const Schedule::Rank& rank, int id) {
   out += "\n  {\"scratch\": [";
   write_list(out, rank.scratch, ", ", [&](const ChunkType& chunk) {
     out += fmt::format(R"(["{}", {}])", name_of(chunk.format), chunk.extent);
@@ -150,7 +181,7 @@ void write_rank(std::string& out, const Schedule::Rank& rank) {
   out += "], \"queues\": [";
   write_list(out, rank.queues, ", ", [&](const Queue& queue) {
     out += '[';
-    write_list(out, queue.tasks, ",", [&](const Task& task) { write_task(out, task); });
+    write_list(out, queue.tasks, ",", [&](const Task& task) { write_task(out, task, id); });
     out += "\n  ]";
   });
   out += "]}";
@@ -180,12 +211,16 @@ Schedule from_json(std::string_view text, const ReadOptions& options) {
   if (const auto name = root.find("name")) schedule.name = name->string();
   if (const auto usage = root.find("usage")) schedule.usage = read_usage(*usage);
   read(root, "fifo_depth", schedule.fifo_depth);
-  const std::vector<Value> ranks = root["ranks"].items();
-  if (ranks.size() != schedule.ranks.size()) {
+  const Value ranks = root["ranks"];
+  if (ranks.size() != schedule.goal.ranks) {
     fail("line {}: the goal has {} ranks, but {} are listed", root["ranks"].line(),
          schedule.ranks.size(), ranks.size());
   }
-  for (size_t i = 0; i < ranks.size(); ++i) read_rank(ranks[i], schedule.ranks[i], limits);
+  int id = 0;
+  for (const Value& rank : ranks) {
+    read_rank(rank, id, schedule.ranks[id], limits);
+    ++id;
+  }
   return schedule;
 }
 
@@ -205,7 +240,9 @@ std::string to_json(const Schedule& schedule) {
       goal.ranks, goal.chunks_per_block, goal.root, hosts, goal.in_place, goal.uniform,
       goal.shared_arrays, goal.team, goal.gather_inner, usage.either_placement, usage.message_bytes,
       usage.min_bytes, usage.max_bytes);
-  write_list(out, schedule.ranks, ",", [&](const Schedule::Rank& rank) { write_rank(out, rank); });
+  write_list(out, schedule.ranks, ",", [&](const Schedule::Rank& rank) {
+    write_rank(out, rank, static_cast<int>(&rank - schedule.ranks.data()));
+  });
   out += "\n]}\n";
   return out;
 }

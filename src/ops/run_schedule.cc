@@ -8,6 +8,20 @@
 #include "schedule/goal.h"
 
 namespace plait {
+namespace {
+
+bool writes_input(const Schedule::Rank& rank) {
+  for (const Queue& queue : rank.queues) {
+    for (const Task& task : queue.tasks) {
+      for (const Slice& slice : task.destinations) {
+        if (slice.buffer == Buffer::input) return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
   const Goal& goal = proof.schedule().goal;
@@ -26,7 +40,8 @@ std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
   }
   const auto [routine, digest] = group_.planner.adopt(proof);
   header_.schedule = digest;
-  if (is_in_place_) copy_input_aside();
+  const Schedule::Rank& own = proof.schedule().ranks[group_.members.rank];
+  if (is_in_place_ || (operation_ == Operation::custom && writes_input(own))) copy_input_aside();
   // Such a schedule need not write all of its output.
   if (operation_ == Operation::custom) std::fill_n(arrays_.own.output, output_bytes_, std::byte{0});
 

@@ -52,6 +52,12 @@ void check_goal(const Goal& goal) {
   }
 }
 
+void spread_over_hosts(Goal& goal, int hosts) {
+  if (hosts < 1 || hosts > goal.ranks) fail("{} ranks cannot fill {} hosts", goal.ranks, hosts);
+  goal.hosts.resize(goal.ranks);
+  for (int rank = 0; rank < goal.ranks; ++rank) goal.hosts[rank] = rank * hosts / goal.ranks;
+}
+
 std::vector<std::vector<int>> ranks_by_host(const Goal& goal) {
   std::vector<std::vector<int>> hosts;
   std::map<int, size_t> positions;

@@ -13,6 +13,9 @@ void check_goal(const Goal& goal);
 
 inline int host_of(const Goal& goal, int rank) { return goal.hosts.empty() ? 0 : goal.hosts[rank]; }
 
+// Gives each of so many hosts a run of ranks, as evenly as can be. Throws if one would be empty.
+void spread_over_hosts(Goal& goal, int hosts);
+
 // The ranks of each host in rank order, and the hosts by their lowest rank: the canonical order.
 std::vector<std::vector<int>> ranks_by_host(const Goal& goal);
 

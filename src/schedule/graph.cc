@@ -60,6 +60,12 @@ void match_signals(Graph& graph) {
 }  // namespace
 
 Graph::Graph(const Schedule& schedule) : schedule(schedule) {
+  size_t tasks = 0;
+  for (const Schedule::Rank& rank : schedule.ranks) {
+    for (const Queue& queue : rank.queues) tasks += queue.tasks.size();
+  }
+  nodes.reserve(tasks);
+  ports.reserve(2 * tasks);
   Index fifo_index;
   for (int rank = 0; rank < std::ssize(schedule.ranks); ++rank) {
     first_lane.push_back(static_cast<int>(lanes.size()));

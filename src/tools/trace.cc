@@ -12,7 +12,7 @@
 namespace plait {
 namespace {
 
-void check_options(const TraceOptions& options, int ranks) {
+void check_options(const TraceOptions& options) {
   const auto check = [](std::string_view what, double value, bool may_be_zero) {
     if (!std::isfinite(value) || value < 0 || (value == 0 && !may_be_zero)) {
       fail("trace: {} must be {}, not {}", what, may_be_zero ? "0 or more" : "positive", value);
@@ -26,9 +26,6 @@ void check_options(const TraceOptions& options, int ranks) {
   check("the rate of flops", options.machine.flops, false);
   check("bytes", static_cast<double>(options.bytes), true);
   check("a rank's flops", options.matmul_flops, true);
-  if (options.hosts < 0 || options.hosts > ranks) {
-    fail("trace: {} ranks cannot fill {} hosts", ranks, options.hosts);
-  }
 }
 
 ChunkCost cost_of_chunk(const Graph& graph, const TraceOptions& options) {
@@ -74,13 +71,8 @@ std::string_view Trace::Data::role(int node) const {
 
 Trace::Trace(Schedule schedule, const TraceOptions& options) {
   check_size(schedule);
-  Goal& goal = schedule.goal;
-  check_options(options, goal.ranks);
-  if (options.hosts > 0) {
-    goal.hosts.resize(goal.ranks);
-    for (int rank = 0; rank < goal.ranks; ++rank)
-      goal.hosts[rank] = rank * options.hosts / goal.ranks;
-  }
+  check_options(options);
+  if (options.hosts != 0) spread_over_hosts(schedule.goal, options.hosts);
   data_ = std::make_shared<const Data>(std::move(schedule), options);
   if (!std::isfinite(seconds() * 1e9)) fail("trace: on this machine the time is beyond counting");
 }

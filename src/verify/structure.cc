@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "schedule/goal.h"
 #include "schedule/text.h"
 #include "verify/checks.h"
@@ -13,14 +15,24 @@ int64_t total_count(const std::vector<Slice>& slices) {
   return total;
 }
 
+// The cells of an operand.
+struct Span {
+  int first = kNone;
+  int end = 0;
+  bool is_written = false;
+  const Slice* slice = nullptr;
+};
+
 class TaskCheck {
  public:
-  TaskCheck(const Subject& subject, int node, Findings& findings)
+  // `spans` is room to work in, which the tasks share.
+  TaskCheck(const Subject& subject, int node, std::vector<Span>& spans, Findings& findings)
       : goal_(subject.goal),
         cells_(subject.cells),
         task_(subject.graph.task(node)),
         node_(node),
         rank_(subject.graph.rank_of(node)),
+        spans_(spans),
         findings_(findings) {}
 
   void run() {
@@ -112,22 +124,32 @@ class TaskCheck {
 
   // Chunks are processed in no defined order, so a shifted overlap has no meaning. A matmul's
   // operands are stacked, so even equal ones clash.
-  bool clash(const Slice& a, const Slice& b) const {
-    if (a.rank != b.rank || b.buffer == Buffer::message) return false;
-    const int shift = cells_.of(a) - cells_.of(b);
-    return shift < b.count && -shift < a.count && (shift != 0 || task_.kind == TaskKind::matmul);
-  }
-
   void check_overlap() {
-    for (const Slice& written : task_.destinations) {
-      if (written.buffer == Buffer::message) continue;
-      for (const auto* operands : {&task_.sources, &task_.destinations}) {
-        for (const Slice& other : *operands) {
-          if (&other == &written || !clash(written, other)) continue;
-          refuse("{} overlaps {} in one task", describe(written, rank_), describe(other, rank_));
-          return;
-        }
+    spans_.clear();
+    for (const auto* operands : {&task_.sources, &task_.destinations}) {
+      for (const Slice& slice : *operands) {
+        if (slice.buffer == Buffer::message || slice.count == 0) continue;
+        const int first = cells_.of(slice);
+        spans_.push_back({first, first + slice.count, operands == &task_.destinations, &slice});
       }
+    }
+    if (spans_.size() < 2) return;
+    std::sort(spans_.begin(), spans_.end(), [](const Span& a, const Span& b) {
+      return std::pair(a.first, !a.is_written) < std::pair(b.first, !b.is_written);
+    });
+    // Those so far that end last.
+    Span any;
+    Span written;
+    for (const Span& span : spans_) {
+      if (span.first == any.first && task_.kind != TaskKind::matmul) continue;
+      const Span& other = span.is_written ? any : written;
+      if (other.end > span.first) {
+        refuse("{} overlaps {} in one task", describe(*span.slice, rank_),
+               describe(*other.slice, rank_));
+        return;
+      }
+      if (span.end > any.end) any = span;
+      if (span.is_written && span.end > written.end) written = span;
     }
   }
 
@@ -136,6 +158,7 @@ class TaskCheck {
   const Task& task_;
   int node_;
   int rank_;
+  std::vector<Span>& spans_;
   Findings& findings_;
 };
 
@@ -195,8 +218,9 @@ void check_structure(const Subject& subject, Findings& findings) {
     findings.add(malformed, "a FIFO holds at least 1 message, not {}", graph.schedule.fifo_depth);
   }
   check_scratch(subject, findings);
+  std::vector<Span> spans;
   for (int node = 0; node < graph.size(); ++node) {
-    TaskCheck(subject, node, findings).run();
+    TaskCheck(subject, node, spans, findings).run();
     const int first = graph.nodes[node].signal;
     if (graph.task(node).kind == TaskKind::signal && first != node &&
         findings.add_at(node, malformed, "rank {} raises signal {} twice", graph.rank_of(node),

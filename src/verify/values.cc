@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace plait {
+namespace {
+
+constexpr int kFree = -1;
+
+}  // namespace
 
 int Values::sum(int a, int b) {
   constexpr int kManyTerms = 1 << 29;
@@ -24,13 +29,27 @@ void Values::list_terms(int value, std::vector<int>& terms) const {
   }
 }
 
+// The slot that holds the expression, or the free one where it belongs.
+int& Values::slot_of(const Expression& expression) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const uint64_t hash = (expression.left * kGoldenRatio + expression.right) * kGoldenRatio;
+  for (size_t at = hash >> 32;; ++at) {
+    int& slot = table_[at & (table_.size() - 1)];
+    if (slot == kFree || expressions_[slot] == expression) return slot;
+  }
+}
+
 int Values::intern(const Expression& expression) {
-  const uint64_t key = static_cast<uint64_t>(expression.kind) << 62 |
-                       static_cast<uint64_t>(expression.left) << 31 |
-                       static_cast<uint64_t>(expression.right);
-  const auto [entry, is_new] = numbers_.try_emplace(key, cells_ + expressions_.size());
-  if (is_new) expressions_.push_back(expression);
-  return entry->second;
+  if (2 * expressions_.size() >= table_.size()) {
+    table_.assign(std::max<size_t>(4 * table_.size(), 256), kFree);
+    for (int i = 0; i < std::ssize(expressions_); ++i) slot_of(expressions_[i]) = i;
+  }
+  int& slot = slot_of(expression);
+  if (slot == kFree) {
+    slot = static_cast<int>(expressions_.size());
+    expressions_.push_back(expression);
+  }
+  return cells_ + slot;
 }
 
 }  // namespace plait

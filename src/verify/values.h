@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
 #include <vector>
 
 namespace plait {
@@ -13,6 +12,8 @@ class Values {
   enum class Kind : uint8_t { initial, sum, product, epilogue };
 
   struct Expression {
+    bool operator==(const Expression&) const = default;
+
     Kind kind = Kind::initial;
     int left = 0;   // a value
     int right = 0;  // a value for a sum; for a product, the rank whose weights it takes
@@ -34,10 +35,11 @@ class Values {
 
  private:
   int intern(const Expression& expression);
+  int& slot_of(const Expression& expression);
 
   int cells_;
   std::vector<Expression> expressions_;
-  std::unordered_map<uint64_t, int> numbers_;
+  std::vector<int> table_;  // a hash table of places in expressions_, at most half full
 };
 
 }  // namespace plait

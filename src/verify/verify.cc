@@ -50,9 +50,12 @@ void merge_placements(Report& out_of_place, Report in_place) {
   out_of_place.canonical = out_of_place.canonical && in_place.canonical;
 }
 
-// Nothing says what a custom collective owes its caller, not even an unchanged input.
-void excuse_custom(Report& report) {
+// Nothing says what a custom collective owes its caller, not even an unchanged input. The executor
+// gives such a schedule a copy to work in, which it cannot do for an array that peers share.
+void excuse_custom(const Goal& goal, Report& report) {
+  if (goal.operation != Operation::custom) return;
   report.warnings.emplace_back("a custom collective states no result, so none was checked");
+  if (goal.shared_arrays) return;
   const auto is_excused = [](const Finding& finding) {
     return finding.kind == FindingKind::input_overwritten;
   };
@@ -96,7 +99,7 @@ Report verify(const Schedule& schedule) {
     goal.in_place = true;
     merge_placements(report, run_checks(graph, goal, schedule.usage).report);
   }
-  if (goal.operation == Operation::custom) excuse_custom(report);
+  excuse_custom(goal, report);
   return report;
 }
 
@@ -117,7 +120,8 @@ bool ProvedSchedule::has_epilogue() const { return facts_->results.has_epilogue;
 ProvedSchedule prove(Schedule schedule) {
   check_size(schedule);
   const Graph graph(schedule);
-  const Outcome outcome = run_checks(graph, schedule.goal, {});
+  Outcome outcome = run_checks(graph, schedule.goal, {});
+  excuse_custom(schedule.goal, outcome.report);
   if (!outcome.report.ok()) {
     fail("{}: the schedule '{}' is not sound {} place:\n{}", name_of(schedule.goal.operation),
          printable(schedule.name), schedule.goal.in_place ? "in" : "out of",
