@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "plait/algorithms.h"
 #include "plait/formats.h"
 #include "plait/trace.h"
 #include "schedules.h"
@@ -95,6 +96,24 @@ void bind_readers(nb::module_& module) {
       "Read a string of MSCCL XML or Plait's JSON.");
 }
 
+void bind_algorithms(nb::module_& module) {
+  module.def(
+      "algorithms_for",
+      [](nb::handle operation, nb::handle ranks, const nb::kwargs& goal) {
+        return algorithms_for(to_goal(operation, ranks, goal, "algorithms_for"));
+      },
+      nb::arg("operation").none(), nb::arg("ranks").none(), nb::arg("goal"),
+      "The names of the built-in algorithms that can reach a goal.");
+  module.def(
+      "make_schedule",
+      [](nb::handle operation, nb::handle ranks, nb::handle algorithm, const nb::kwargs& goal) {
+        return make_schedule(to_goal(operation, ranks, goal, "make_schedule"),
+                             to_text(algorithm, "make_schedule", "algorithm"));
+      },
+      nb::arg("operation").none(), nb::arg("ranks").none(), nb::arg("algorithm").none(),
+      nb::arg("goal"), "A built-in algorithm's schedule.");
+}
+
 void construct_trace(Trace* self, nb::handle schedule, const nb::kwargs& given) {
   constexpr std::array<std::string_view, 9> kNames{"latency",
                                                    "bandwidth",
@@ -128,6 +147,7 @@ void construct_trace(Trace* self, nb::handle schedule, const nb::kwargs& given) 
 void bind_schedule_tools(nb::module_& module) {
   bind_report(module);
   bind_readers(module);
+  bind_algorithms(module);
   nb::class_<Trace>(module, "Trace", "A schedule's predicted timeline on a described machine.")
       .def("__init__", &construct_trace, nb::arg("schedule").none(), nb::arg("options"))
       .def_prop_ro("seconds", &Trace::seconds)
