@@ -1,0 +1,2 @@
+add_executable(verify_bench verify_bench.cc)
+target_link_libraries(verify_bench PRIVATE plait plait_internal)
