@@ -16,3 +16,9 @@ foreach(folder ${entries})
     set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
   endif()
 endforeach()
+
+if(NOT PLAIT_SANITIZE)
+  add_test(NAME install COMMAND ${CMAKE_COMMAND}
+    -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR} -DMPI_COMPILER=${MPI_CXX_COMPILER}
+    -DMPIRUN=${MPIEXEC_EXECUTABLE} -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)
+endif()

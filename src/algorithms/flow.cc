@@ -14,13 +14,6 @@ bool takes_part(const Goal& goal, int rank, Buffer buffer) {
   return block_count(apart, rank, buffer) > 0;
 }
 
-// The lowest rank of the host, which is where that host stands in the canonical order.
-int place_in_order(const Goal& goal, int rank) {
-  if (goal.hosts.empty()) return 0;
-  const auto first = std::find(goal.hosts.begin(), goal.hosts.end(), goal.hosts[rank]);
-  return static_cast<int>(first - goal.hosts.begin());
-}
-
 }  // namespace
 
 std::vector<Flow> flows_of(const Schedule& schedule) {
@@ -42,18 +35,27 @@ std::vector<Flow> flows_of(const Schedule& schedule) {
   return flows;
 }
 
+HostSlices by_host(const Goal& goal, const std::vector<Slice>& slices,
+                   const std::vector<Slice>& stand_ins) {
+  HostSlices hosts;
+  for (size_t i = 0; i < slices.size(); ++i) {
+    const int host = host_of(goal, slices[i].rank);
+    auto found = std::find_if(hosts.begin(), hosts.end(),
+                              [&](const auto& each) { return each.first == host; });
+    if (found == hosts.end()) found = hosts.insert(found, {host, {}});
+    found->second.push_back(stand_ins[i]);
+  }
+  return hosts;
+}
+
 void add_sum(Schedule& schedule, int rank, int queue, const Flow& flow,
              const std::vector<Slice>& readable) {
   if (!flow.sums) {
     schedule.queue(rank, queue).copy(readable.front(), flow.results);
     return;
   }
-  std::vector<std::vector<Slice>> by_host(schedule.goal.hosts.empty() ? 1 : schedule.goal.ranks);
-  for (size_t i = 0; i < readable.size(); ++i) {
-    by_host[place_in_order(schedule.goal, flow.terms[i].rank)].push_back(readable[i]);
-  }
   std::vector<Slice> sources;
-  for (std::vector<Slice>& terms : by_host) {
+  for (auto& [host, terms] : by_host(schedule.goal, flow.terms, readable)) {
     // The first host's terms lead the final sum; the others' are summed apart.
     if (!sources.empty() && terms.size() > 1) {
       const Slice sum = schedule.add_scratch(rank, flow.terms.front(), Format::partial);

@@ -8,7 +8,7 @@ namespace plait {
 
 // One chunk's journey. Every operation is a set of these, whatever the algorithm.
 struct Flow {
-  std::vector<Slice> terms;    // in rank order; a flow that only moves data has one
+  std::vector<Slice> terms;    // a host's in rank order; a flow that only moves data has one
   std::vector<Slice> results;  // where the terms' sum has to be
   bool sums = false;           // even one term is converted, as a sum of one
   bool epilogue = false;       // the results are the caller's
@@ -17,6 +17,12 @@ struct Flow {
 // From every input chunk to the output chunks that depend on it, by block and then by chunk.
 // Fused layers put their matmul at one end of these.
 std::vector<Flow> flows_of(const Schedule& schedule);
+
+// Each host with the stand-ins for its slices. The hosts are in canonical order, which is that of
+// their first slices.
+using HostSlices = std::vector<std::pair<int, std::vector<Slice>>>;
+HostSlices by_host(const Goal& goal, const std::vector<Slice>& slices,
+                   const std::vector<Slice>& stand_ins);
 
 // Adds the tasks with which `rank` sums the flow's terms into its results, in canonical order.
 // `readable` stands for the terms, one for one.

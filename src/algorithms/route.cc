@@ -1,7 +1,6 @@
 #include "algorithms/route.h"
 
 #include <algorithm>
-#include <map>
 
 #include "schedule/goal.h"
 
@@ -33,12 +32,6 @@ Flow stop_at(Schedule& schedule, const Flow& flow, int rank, std::vector<Flow>& 
   return onward;
 }
 
-std::map<int, std::vector<Slice>> by_host(const Goal& goal, const std::vector<Slice>& slices) {
-  std::map<int, std::vector<Slice>> hosts;
-  for (const Slice& slice : slices) hosts[host_of(goal, slice.rank)].push_back(slice);
-  return hosts;
-}
-
 // Different flows take different ranks, so that the work is spread.
 int rank_in_turn(const std::vector<Slice>& slices, size_t turn) {
   return slices[turn % slices.size()].rank;
@@ -48,7 +41,7 @@ int rank_in_turn(const std::vector<Slice>& slices, size_t turn) {
 // layer's partial sums may be narrowed, and its roundings must not depend on who owns a row.
 void sum_within_hosts(Schedule& schedule, Flow& flow, int owner, size_t turn,
                       std::vector<Flow>& stage) {
-  const auto hosts = by_host(schedule.goal, flow.terms);
+  const auto hosts = by_host(schedule.goal, flow.terms, flow.terms);
   flow.terms.clear();
   for (const auto& [host, terms] : hosts) {
     const bool is_owners = host == host_of(schedule.goal, owner);
@@ -85,7 +78,7 @@ Stages through_hosts(Schedule& schedule, const std::vector<Flow>& flows) {
       sum_within_hosts(schedule, flow, owner, i, stages[0]);
       flow = stop_at(schedule, flow, owner, stages[1]);
     }
-    for (const auto& [host, results] : by_host(schedule.goal, flow.results)) {
+    for (const auto& [host, results] : by_host(schedule.goal, flow.results, flow.results)) {
       Flow last{flow.terms, results, flow.sums, flow.epilogue};
       if (host != host_of(schedule.goal, flow.terms.front().rank) && results.size() > 1) {
         // The relay passes the value on as it came.

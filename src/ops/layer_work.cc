@@ -18,20 +18,6 @@ using kernels::RowBlock;
 // A multiple of a gate's panels and of the wire's blocks, and small enough for L1.
 constexpr int64_t kTileColumns = 2048;
 
-template <typename T>
-T* advanced(T* data, int64_t bytes) {
-  using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
-  return data == nullptr ? nullptr : static_cast<Byte*>(data) + bytes;
-}
-
-Destination moved(Destination place, const kernels::Epilogue& types, int64_t rows,
-                  int64_t columns) {
-  place.out = advanced(place.out, (rows * place.out_stride + columns) * size_of(types.out_dtype));
-  place.residual = advanced(
-      place.residual, (rows * place.residual_stride + columns) * size_of(types.residual_dtype));
-  return place;
-}
-
 }  // namespace
 
 int64_t LayerWork::row_bytes(DType dtype, int64_t depth) {
@@ -42,7 +28,7 @@ int64_t LayerWork::row_bytes(DType dtype, int64_t depth) {
 RowBlock LayerWork::read(const Operand& source, int64_t skipped, int64_t own_row) const {
   if (source.buffer == Buffer::input) {
     RowBlock block = targets.front().arguments->input();
-    block.x = advanced(block.x, own_row * source.stride);
+    block.x = kernels::advanced(block.x, own_row * block.x_stride, x_dtype);
     if (x_dtype == DType::int8) block.row_scales += own_row * block.row_scale_stride;
     return block;
   }
@@ -101,7 +87,7 @@ void LayerWork::list_blocks(const Target& target, std::span<const Operand> sourc
         const int64_t row = operation == Operation::dispatch_linear
                                 ? sorted_row
                                 : destination.row_in_array + rows.begin;
-        block.destination = moved(target.result, target.arguments->epilogue(), row, 0);
+        block.destination = kernels::advanced(target.result, row, 0, target.arguments->epilogue());
       } else {
         block.destination = {
             destination.data + rows.begin * destination.stride,
@@ -130,8 +116,9 @@ void LayerWork::multiply(kernels::Product product, std::span<RowBlock> blocks) c
     kernels::multiply(product);
     transfers->tend();
     if (product.columns.end == all.end) break;
-    for (RowBlock& block : blocks)
-      block.destination = moved(block.destination, product.epilogue, 0, results);
+    for (RowBlock& block : blocks) {
+      block.destination = kernels::advanced(block.destination, 0, results, product.epilogue);
+    }
   }
 }
 
@@ -234,8 +221,9 @@ void LayerWork::sum_rows(std::span<const Operand> sources, std::span<const Opera
           continue;
         }
         const int64_t column = columns.begin + first;
-        const Destination place = moved(target.result, epilogue, destination.row_in_array + row,
-                                        only_rounds ? column : 0);
+        const Destination place =
+            kernels::advanced(target.result, destination.row_in_array + row,
+                              is_gated(epilogue.activation) ? column / 2 : column, epilogue);
         if (only_rounds) {
           sum_into({static_cast<std::byte*>(place.out), epilogue.out_dtype}, count);
         } else {
