@@ -23,60 +23,94 @@ TensorView dense_at(const TensorView& view, std::byte* data) {
   return {data, view.dtype, view.shape};
 }
 
+bool has_only_shapes(const CollectiveOptions& options) {
+  return options.algorithm.empty() && options.counts.empty() && options.displacements.empty() &&
+         options.send_counts.empty() && options.recv_counts.empty() &&
+         options.send_displacements.empty() && options.recv_displacements.empty();
+}
+
 }  // namespace
 
 Collective::Collective(GroupState& group, Operation operation, const TensorView& x, int root,
                        const CollectiveOptions& options)
-    : group_(group), operation_(operation), options_(options) {
-  const Members& members = group.members;
-  const bool reduces = is_reduction(operation);
-  const DType out_dtype =
-      options.out_dtype.value_or(options.out && reduces ? options.out->dtype : x.dtype);
-  if (!reduces && operation != custom && options.op != ReduceOp::sum) {
-    fail("{}: it takes no op", name_of(operation));
+    : group_(group),
+      operation_(operation),
+      options_(options),
+      form_(group.forms[static_cast<size_t>(operation)]) {
+  const DType out_dtype = options.out_dtype.value_or(
+      options.out && options.out->dtype != x.dtype && is_reduction(operation) ? options.out->dtype
+                                                                              : x.dtype);
+  const Header& last = form_.header;
+  if (form_.shape != x.shape || last.dtype != x.dtype || last.out_dtype != out_dtype ||
+      last.op != options.op || last.root != root || !has_only_shapes(options)) {
+    work_out_form(x, root, out_dtype);
   }
-  check_supported({operation == custom ? all_reduce : operation, x.dtype, out_dtype, options.op,
-                   engine_of(group)});
-  dtypes_ = {x.dtype, kernels::accumulator_of(out_dtype), out_dtype};
-  header_ = {.operation = operation,
-             .dtype = x.dtype,
-             .out_dtype = out_dtype,
-             .op = options.op,
-             .root = root,
-             .schedule = digest_of(options.algorithm)};
-  parts_ = divide_into_parts(
-      operation, {members.rank, members.size(), root}, x.shape, options, group.extents, header_,
-      [&](std::span<const int64_t> own) { return group.exchange(header_, own); });
-  for (int format = 0; format < kFormatCount; ++format)
-    group.extents.row_bytes[format] = size_of(dtypes_[format]);
-  group.extents.round_bytes = group.planner.round_bytes();
   arrays_.input_stride = size_of(x.dtype);
   arrays_.output_stride = size_of(out_dtype);
+  if (form_.has_output) place_output();
+  if (form_.reads_x) place_input(x);
+}
 
-  if (parts_.has_output) {
-    if (options.out) {
-      check_output(name_of(operation), *options.out, parts_.out_shape, out_dtype);
-      static_cast<TensorView&>(result_) = *options.out;
-    } else {
-      result_ = empty(parts_.out_shape, out_dtype);
-    }
-    output_bytes_ = result_.bytes();
-    arrays_.own.output = result_.as<std::byte>();
-    if (!result_.is_dense()) {
-      arrays_.own.output = group.output_copy.reserve(output_bytes_);
-      // The rows between the parts are to stay as they are.
-      if (!group.extents.output_starts.empty())
-        kernels::reorder(result_, dense_at(result_, arrays_.own.output));
-    }
+void Collective::work_out_form(const TensorView& x, int root, DType out_dtype) {
+  const Members& members = group_.members;
+  form_.shape.reset();
+  form_.choice = {};
+  if (!is_reduction(operation_) && operation_ != custom && options_.op != ReduceOp::sum) {
+    fail("{}: it takes no op", name_of(operation_));
   }
-  if (!parts_.reads_x) return;
-  input_bytes_ = x.bytes();
+  check_supported({operation_ == custom ? all_reduce : operation_, x.dtype, out_dtype, options_.op,
+                   engine_of(group_)});
+  form_.header = {.operation = operation_,
+                  .dtype = x.dtype,
+                  .out_dtype = out_dtype,
+                  .op = options_.op,
+                  .root = root,
+                  .schedule = digest_of(options_.algorithm)};
+  divide_into_parts(
+      operation_, {members.rank, members.size(), root}, x.shape, options_, form_,
+      [&](std::span<const int64_t> own) { return group_.exchange(form_.header, own); });
+  const DType accumulator = kernels::accumulator_of(out_dtype);
+  Extents& extents = form_.extents;
+  extents.row_bytes = {size_of(x.dtype), size_of(accumulator), size_of(out_dtype)};
+  extents.round_bytes = group_.planner.round_bytes();
+  form_.input_bytes = form_.reads_x ? x.bytes() : 0;
+  form_.output_bytes =
+      form_.has_output ? TensorView(nullptr, out_dtype, form_.out_shape).bytes() : 0;
+  const int64_t longest = *std::max_element(extents.block_rows.begin(), extents.block_rows.end());
+  form_.is_worth_sharing = members.size() > 1 && longest * size_of(x.dtype) >= kWorthSharingBytes;
+  form_.work.reset({x.dtype, accumulator, out_dtype},
+                   {options_.op, options_.op == ReduceOp::avg ? members.size() : 1},
+                   form_.output_bytes >= kStreamingBytes);
+  if (has_only_shapes(options_)) form_.shape = x.shape;
+}
+
+void Collective::place_output() {
+  if (!options_.out) {
+    arrays_.own.output =
+        made_.emplace(empty(form_.out_shape, form_.header.out_dtype)).as<std::byte>();
+    return;
+  }
+  const TensorView& out = *options_.out;
+  arrays_.own.output = out.as<std::byte>();
+  const bool is_dense = out.is_dense();
+  if (is_dense && out.writable && out.dtype == form_.header.out_dtype &&
+      out.shape == form_.out_shape)
+    return;
+  check_output(name_of(operation_), out, form_.out_shape, form_.header.out_dtype);
+  arrays_.own.output = group_.output_copy.reserve(form_.output_bytes);
+  // The rows between the parts are to stay as they are.
+  if (!form_.extents.output_starts.empty())
+    kernels::reorder(out, dense_at(out, arrays_.own.output));
+}
+
+void Collective::place_input(const TensorView& x) {
   arrays_.own.input = x.as<std::byte>();
   if (!x.is_dense()) {
-    arrays_.own.input = group.input_copy.reserve(input_bytes_);
+    arrays_.own.input = group_.input_copy.reserve(form_.input_bytes);
     kernels::reorder(x, dense_at(x, arrays_.own.input));
   } else if (std::max(arrays_.own.input, arrays_.own.output) <
-             std::min(arrays_.own.input + input_bytes_, arrays_.own.output + output_bytes_)) {
+             std::min(arrays_.own.input + form_.input_bytes,
+                      arrays_.own.output + form_.output_bytes)) {
     is_in_place_ = lies_in_place();
     if (!is_in_place_) copy_input_aside();
   }
@@ -84,7 +118,7 @@ Collective::Collective(GroupState& group, Operation operation, const TensorView&
 
 // In elements: where this rank's own block lies within the larger of its arrays.
 int64_t Collective::own_block_offset() const {
-  const Extents& extents = group_.extents;
+  const Extents& extents = form_.extents;
   const int rank = group_.members.rank;
   if (!extents.output_starts.empty()) return extents.output_starts[rank];
   return std::accumulate(extents.block_rows.begin(), extents.block_rows.begin() + rank, int64_t{0});
@@ -92,7 +126,7 @@ int64_t Collective::own_block_offset() const {
 
 // Whether the arrays overlap in just the way that an in-place goal describes.
 bool Collective::lies_in_place() const {
-  const Extents& extents = group_.extents;
+  const Extents& extents = form_.extents;
   // With starts, the parts of x may overlap each other.
   if (arrays_.input_stride != arrays_.output_stride || !extents.input_starts.empty()) return false;
   const int64_t shift = arrays_.own.output - arrays_.own.input;
@@ -113,8 +147,8 @@ bool Collective::lies_in_place() const {
 }
 
 void Collective::copy_input_aside() {
-  std::byte* copy = group_.input_copy.reserve(input_bytes_);
-  copy_bytes(copy, arrays_.own.input, input_bytes_);
+  std::byte* copy = group_.input_copy.reserve(form_.input_bytes);
+  copy_bytes(copy, arrays_.own.input, form_.input_bytes);
   arrays_.own.input = copy;
   is_in_place_ = false;
 }
@@ -130,9 +164,10 @@ void Collective::find_shared_arrays(Need& need) {
                 : reinterpret_cast<int64_t>(data);
   };
   const std::array<int64_t, 3> own{
-      address_of(arrays_.own.input, input_bytes_, group_.extents.input_starts),
-      address_of(arrays_.own.output, output_bytes_, group_.extents.output_starts), is_in_place_};
-  const std::span<const int64_t> all = group_.exchange(header_, own);
+      address_of(arrays_.own.input, form_.input_bytes, form_.extents.input_starts),
+      address_of(arrays_.own.output, form_.output_bytes, form_.extents.output_starts),
+      is_in_place_};
+  const std::span<const int64_t> all = group_.exchange(form_.header, own);
   Sharing sharing = Sharing::all;
   for (size_t i = 0; i < all.size(); i += own.size()) {
     if (all[i] == kUnreachable) return;
@@ -152,36 +187,39 @@ void Collective::find_shared_arrays(Need& need) {
 }
 
 void Collective::execute(Routine& routine) {
-  const int divisor = options_.op == ReduceOp::avg ? group_.members.size() : 1;
-  CollectiveWork work(dtypes_, {options_.op, divisor}, output_bytes_ >= kStreamingBytes);
   const bool visits = routine.executor.program().goal.shared_arrays;
   if (visits) group_.monitor.begin_visit();
-  routine.executor.run(header_, group_.extents, arrays_, work);
+  routine.executor.run(form_.header, form_.extents, arrays_, form_.work);
   if (visits) group_.monitor.end_visit();
 }
 
 std::optional<Tensor> Collective::finish() {
-  if (!parts_.has_output) return std::nullopt;
-  if (arrays_.own.output != result_.data)
-    kernels::reorder(dense_at(result_, arrays_.own.output), result_);
-  return std::move(result_);
+  if (!form_.has_output || !options_.out) return std::move(made_);
+  const TensorView& out = *options_.out;
+  if (arrays_.own.output != out.data) kernels::reorder(dense_at(out, arrays_.own.output), out);
+  return std::optional<Tensor>(std::in_place, out);
 }
 
-std::optional<Tensor> Collective::run_built_in() {
-  const std::vector<int64_t>& blocks = group_.extents.block_rows;
-  Need need{.operation = operation_, .root = header_.root};
+Routine& Collective::choose_routine() {
+  Need need{.operation = operation_, .root = form_.header.root};
   const bool is_direct = options_.algorithm == "direct";
-  const int64_t longest = *std::max_element(blocks.begin(), blocks.end());
-  if (group_.members.remote.empty() &&
-      (is_direct ||
-       (group_.members.size() > 1 && longest * arrays_.input_stride >= kWorthSharingBytes))) {
+  if (group_.members.remote.empty() && (is_direct || form_.is_worth_sharing))
     find_shared_arrays(need);
-  }
   if (is_direct && need.sharing != Sharing::all) {
     fail("{}: the algorithm 'direct' needs one host, and every rank's x and out from group.empty",
          name_of(operation_));
   }
-  Routine& routine = group_.planner.choose(need, group_.extents, options_.algorithm);
+  Planner& planner = group_.planner;
+  if (need.sharing != Sharing::none) return planner.choose(need, form_.extents, options_.algorithm);
+  if (form_.choice.routine == nullptr) {
+    planner.choose(need, form_.extents, options_.algorithm);
+    form_.choice = planner.last_choice();
+  }
+  return planner.choose_again(form_.choice);
+}
+
+std::optional<Tensor> Collective::run_built_in() {
+  Routine& routine = choose_routine();
   if (is_in_place_ && !routine.is_right_in_place) copy_input_aside();
   execute(routine);
   return finish();

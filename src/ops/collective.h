@@ -22,10 +22,14 @@ class Collective {
   std::optional<Tensor> run(const ProvedSchedule& proof);
 
  private:
+  void work_out_form(const TensorView& x, int root, DType out_dtype);
+  void place_output();
+  void place_input(const TensorView& x);
   int64_t own_block_offset() const;
   bool lies_in_place() const;
   void copy_input_aside();
   void find_shared_arrays(Need& need);
+  Routine& choose_routine();
   void execute(Routine& routine);
   void run_padded(Routine& routine);
   std::optional<Tensor> finish();
@@ -33,13 +37,9 @@ class Collective {
   GroupState& group_;
   Operation operation_;
   const CollectiveOptions& options_;
-  Header header_;
-  std::array<DType, kFormatCount> dtypes_;
-  Parts parts_;
-  Tensor result_;
+  CallForm& form_;
+  std::optional<Tensor> made_;  // the result, if there is no `out`
   Arrays arrays_;
-  int64_t input_bytes_ = 0;
-  int64_t output_bytes_ = 0;
   bool is_in_place_ = false;
 };
 

@@ -200,9 +200,10 @@ int64_t check_counts(std::string_view operation, std::string_view argument,
   return static_cast<int64_t>(total);
 }
 
-Parts divide_into_parts(Operation operation, const Seat& seat, const Dims& x_shape,
-                        const CollectiveOptions& options, Extents& extents, Header& header,
-                        ExchangeWords exchange) {
+void divide_into_parts(Operation operation, const Seat& seat, const Dims& x_shape,
+                       const CollectiveOptions& options, CallForm& form, ExchangeWords exchange) {
+  Extents& extents = form.extents;
+  Header& header = form.header;
   if (seat.root < 0 || seat.root >= seat.size) {
     fail("{}: root {} is not one of the group's {} ranks", name_of(operation), seat.root,
          seat.size);
@@ -225,9 +226,9 @@ Parts divide_into_parts(Operation operation, const Seat& seat, const Dims& x_sha
     thread_local std::vector<int64_t> counts;
     return divider.exchanged(exchange, counts);
   };
-  return {.out_shape = divide(),
-          .reads_x = is_root || (operation != broadcast && operation != scatter),
-          .has_output = is_root || (operation != reduce && operation != gather)};
+  form.out_shape = divide();
+  form.reads_x = is_root || (operation != broadcast && operation != scatter);
+  form.has_output = is_root || (operation != reduce && operation != gather);
 }
 
 }  // namespace plait

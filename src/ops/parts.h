@@ -5,8 +5,7 @@
 
 #include "core/function_ref.h"
 #include "plait/collective_options.h"
-#include "runtime/bind.h"
-#include "runtime/header.h"
+#include "runtime/call_form.h"
 
 // How a collective's arrays divide into the parts of the ranks.
 
@@ -18,20 +17,14 @@ struct Seat {
   int root = 0;
 };
 
-struct Parts {
-  Dims out_shape;
-  bool reads_x = true;
-  bool has_output = true;
-};
-
 // Given this rank's words, returns those of all ranks.
 using ExchangeWords = FunctionRef<std::span<const int64_t>(std::span<const int64_t>)>;
 
-// Checks the shapes and counts. Sets the extents' blocks and starts, in elements, and the header's
-// sizes. all_to_all with only this rank's counts has to `exchange` them, under that header.
-Parts divide_into_parts(Operation operation, const Seat& seat, const Dims& x_shape,
-                        const CollectiveOptions& options, Extents& extents, Header& header,
-                        ExchangeWords exchange);
+// Checks the shapes and counts, and sets the form's sizes: its extents' blocks and starts, in
+// elements, its header's, and its output's. all_to_all with only this rank's counts has to
+// `exchange` them, under that header.
+void divide_into_parts(Operation operation, const Seat& seat, const Dims& x_shape,
+                       const CollectiveOptions& options, CallForm& form, ExchangeWords exchange);
 
 // The sum of counts. Throws unless there are `expected`, none is negative and the sum fits.
 int64_t check_counts(std::string_view operation, std::string_view argument,

@@ -31,21 +31,23 @@ std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
   }
   if (!options_.algorithm.empty()) fail("run: the schedule is the algorithm, so it takes no other");
   if ((goal.uniform || goal.in_place || operation_ == Operation::custom) &&
-      header_.dtype != header_.out_dtype) {
+      form_.header.dtype != form_.header.out_dtype) {
     fail("run: this schedule's input and output have one dtype, so out_dtype must be {}",
-         name_of(header_.dtype));
+         name_of(form_.header.dtype));
   }
   if (options_.op == ReduceOp::avg && !proof.has_epilogue()) {
     fail("run: op=avg needs a schedule that marks each finished sum with the epilogue");
   }
   const auto [routine, digest] = group_.planner.adopt(proof);
-  header_.schedule = digest;
+  form_.shape.reset();  // from here on the form is not a built-in call's
+  form_.header.schedule = digest;
   const Schedule::Rank& own = proof.schedule().ranks[group_.members.rank];
   if (is_in_place_ || (operation_ == Operation::custom && writes_input(own))) copy_input_aside();
   // Such a schedule need not write all of its output.
-  if (operation_ == Operation::custom) std::fill_n(arrays_.own.output, output_bytes_, std::byte{0});
+  if (operation_ == Operation::custom)
+    std::fill_n(arrays_.own.output, form_.output_bytes, std::byte{0});
 
-  const std::vector<int64_t>& blocks = group_.extents.block_rows;
+  const std::vector<int64_t>& blocks = form_.extents.block_rows;
   const bool is_even = blocks.front() % goal.chunks_per_block == 0 &&
                        std::equal(blocks.begin() + 1, blocks.end(), blocks.begin());
   const bool needs_copy = goal.in_place || (goal.uniform && !is_even);
@@ -70,15 +72,15 @@ std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
 void Collective::run_padded(Routine& routine) {
   const Goal& goal = routine.executor.program().goal;
   const int rank = group_.members.rank;
-  const Extents given = group_.extents;
+  const Extents given = form_.extents;
   const Arrays::Place arrays = arrays_.own;
   const int64_t size = arrays_.input_stride;
   const int64_t block = round_up(
       *std::max_element(given.block_rows.begin(), given.block_rows.end()), goal.chunks_per_block);
   const int inputs = block_count(goal, rank, Buffer::input);
   const int outputs = block_count(goal, rank, Buffer::output);
-  const Tensor copy =
-      empty({goal.in_place ? std::max(inputs, outputs) : inputs + outputs, block}, header_.dtype);
+  const Tensor copy = empty({goal.in_place ? std::max(inputs, outputs) : inputs + outputs, block},
+                            form_.header.dtype);
   std::fill_n(copy.as<std::byte>(), copy.bytes(), std::byte{0});
   const int shift = goal.in_place ? in_place_shift(goal, rank) / goal.chunks_per_block : -inputs;
   arrays_.own = {copy.as<std::byte>() + std::max(shift, 0) * block * size,
@@ -100,12 +102,12 @@ void Collective::run_padded(Routine& routine) {
       start += count;
     }
   };
-  if (parts_.reads_x) move_blocks(Buffer::input);
-  std::fill(group_.extents.block_rows.begin(), group_.extents.block_rows.end(), block);
-  group_.extents.input_starts.clear();
-  group_.extents.output_starts.clear();
+  if (form_.reads_x) move_blocks(Buffer::input);
+  std::fill(form_.extents.block_rows.begin(), form_.extents.block_rows.end(), block);
+  form_.extents.input_starts.clear();
+  form_.extents.output_starts.clear();
   execute(routine);
-  if (parts_.has_output) move_blocks(Buffer::output);
+  if (form_.has_output) move_blocks(Buffer::output);
   arrays_.own = arrays;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "runtime/program.h"
@@ -9,7 +11,15 @@ namespace plait {
 
 // The values that a call gives to a schedule's symbols. All ranks give the same, but for `starts`.
 struct Extents {
-  bool operator==(const Extents&) const = default;
+  // These few values are compared sooner than memcmp is called.
+  bool operator==(const Extents& other) const {
+    const auto same = [](const auto& a, const auto& b) {
+      return std::equal(a.begin(), a.end(), b.begin(), b.end(), std::equal_to());
+    };
+    return same(block_rows, other.block_rows) && same(row_bytes, other.row_bytes) &&
+           same(input_starts, other.input_starts) && same(output_starts, other.output_starts) &&
+           round_bytes == other.round_bytes;
+  }
 
   std::vector<int64_t> block_rows;                // by block symbol
   std::array<int64_t, kFormatCount> row_bytes{};  // of a row in the window, by format

@@ -1,7 +1,5 @@
 #include "runtime/collective_work.h"
 
-#include <vector>
-
 #include "core/fail.h"
 #include "kernels/copy.h"
 
@@ -17,15 +15,13 @@ void CollectiveWork::copy(const Operand& source, std::span<const Operand> destin
 
 void CollectiveWork::reduce(std::span<const Operand> sources, std::span<const Operand> destinations,
                             bool epilogue) {
-  thread_local std::vector<kernels::Values> kept;
-  std::vector<kernels::Values>& values = kept;
-  values.clear();
-  for (const std::span<const Operand> operands : {sources, destinations}) {
-    for (const Operand& rows : operands) {
-      values.push_back({rows.data, dtypes_[static_cast<size_t>(rows.format)]});
-    }
-  }
-  const std::span all(values);
+  values_.resize(sources.size() + destinations.size());
+  kernels::Values* next = values_.data();
+  for (const Operand& rows : sources)
+    *next++ = {rows.data, dtypes_[static_cast<size_t>(rows.format)]};
+  for (const Operand& rows : destinations)
+    *next++ = {rows.data, dtypes_[static_cast<size_t>(rows.format)]};
+  const std::span all(values_);
   kernels::reduce({reduction_.op, epilogue ? reduction_.divisor : 1}, all.first(sources.size()),
                   all.subspan(sources.size()), sources.front().count);
 }

@@ -13,27 +13,39 @@ Executor::Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, Monito
       monitor_(monitor),
       transport_(transport),
       next_steps_(program_.queues.size()),
+      operands_(program_.chunks.size()),
       sends_(program_.sends.size()),
-      receives_(program_.receives.size()) {
-  for (const auto& queue : program_.queues) {
-    for (const Step& step : queue) {
-      operands_.resize(std::max<size_t>(operands_.size(), step.sources + step.destinations));
-    }
-  }
-}
+      receives_(program_.receives.size()) {}
 
 void Executor::run(const Header& header, const Extents& extents, const Arrays& arrays, Work& work) {
   if (extents != extents_) {
     bind(program_, extents, binding_);
     extents_ = extents;
+    first_row_ = -1;
   }
   arrays_ = &arrays;
   work_ = &work;
   for (int64_t round = 0; round < binding_.rounds; ++round) {
-    first_row_ = round * binding_.step;
+    if (first_row_ != round * binding_.step) cut_round(round * binding_.step);
     rounds_.begin(round == 0 ? &header : nullptr);
     run_round();
     rounds_.end();
+  }
+}
+
+void Executor::cut_round(int64_t first_row) {
+  first_row_ = first_row;
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    const Program::Chunk& chunk = program_.chunks[i];
+    const Binding::Chunk& bound = binding_.chunks[i];
+    const int64_t skipped = std::min(first_row, bound.rows);
+    operands_[i] = {.stride = extents_.row_bytes[static_cast<size_t>(chunk.type.format)],
+                    .count = std::min(bound.rows - skipped, binding_.step),
+                    .row_in_block = bound.row_in_block + skipped,
+                    .row_in_array = bound.position + skipped,
+                    .symbol = bound.symbol,
+                    .format = chunk.type.format,
+                    .buffer = chunk.buffer};
   }
 }
 
@@ -103,40 +115,32 @@ bool Executor::is_ready(const Step& step) {
 }
 
 void Executor::compute(const Step& step) {
-  for (int i = 0; i < step.sources + step.destinations; ++i) locate(step.index + i, operands_[i]);
-  const std::span<const Operand> sources(operands_.data(), step.sources);
-  const std::span<const Operand> destinations(operands_.data() + step.sources, step.destinations);
+  const std::span operands(operands_.data() + step.index, step.sources + step.destinations);
+  for (int i = 0; i < std::ssize(operands); ++i) locate(step.index + i);
+  const std::span<const Operand> sources = operands.first(step.sources);
+  const std::span<const Operand> destinations = operands.subspan(step.sources);
   if (step.kind == Step::matmul) return work_->matmul(sources, destinations, step.epilogue);
   if (sources.front().count == 0) return;
   if (step.kind == Step::copy) return work_->copy(sources.front(), destinations);
   work_->reduce(sources, destinations, step.epilogue);
 }
 
-void Executor::locate(int index, Operand& rows) const {
-  const Program::Chunk& chunk = program_.chunks[index];
-  const Binding::Chunk& bound = binding_.chunks[index];
-  const int64_t skipped = std::min(first_row_, bound.rows);
-  rows.count = std::min(bound.rows - skipped, binding_.step);
-  rows.row_in_block = bound.row_in_block + skipped;
-  rows.symbol = bound.symbol;
-  rows.format = chunk.type.format;
-  rows.buffer = chunk.buffer;
-  if (chunk.buffer == Buffer::scratch) {
-    rows.stride = extents_.row_bytes[static_cast<size_t>(chunk.type.format)];
-    rows.data = rounds_.scratch_of(chunk.rank) + bound.position;
-    return;
+inline const Operand& Executor::locate(int index) {
+  Operand& rows = operands_[index];
+  const int rank = program_.chunks[index].rank;
+  if (rows.buffer == Buffer::scratch) {
+    rows.data = rounds_.scratch_of(rank) + binding_.chunks[index].position;
+    return rows;
   }
-  const Arrays::Place& place =
-      chunk.rank == program_.rank ? arrays_->own : arrays_->peers[chunk.rank];
-  const bool is_input = chunk.buffer == Buffer::input;
+  const Arrays::Place& place = rank == program_.rank ? arrays_->own : arrays_->peers[rank];
+  const bool is_input = rows.buffer == Buffer::input;
   rows.stride = is_input ? arrays_->input_stride : arrays_->output_stride;
-  rows.row_in_array = bound.position + skipped;
   rows.data = (is_input ? place.input : place.output) + rows.row_in_array * rows.stride;
+  return rows;
 }
 
-std::span<std::byte> Executor::bytes_of(const Program::Transfer& transfer) const {
-  Operand last;
-  locate(transfer.last_chunk, last);
+std::span<std::byte> Executor::bytes_of(const Program::Transfer& transfer) {
+  const Operand& last = locate(transfer.last_chunk);
   const int64_t before =
       (transfer.count - 1) * binding_.slot_bytes[static_cast<size_t>(last.format)];
   return {last.data - before, last.data + last.count * last.stride};

@@ -42,8 +42,10 @@ class Executor {
   bool advance(int queue);
   bool is_ready(const Program::Step& step);
   void compute(const Program::Step& step);
-  void locate(int chunk, Operand& rows) const;
-  std::span<std::byte> bytes_of(const Program::Transfer& transfer) const;
+  // Sets all of the operands but their addresses, which `locate` gives.
+  void cut_round(int64_t first_row);
+  const Operand& locate(int chunk);
+  std::span<std::byte> bytes_of(const Program::Transfer& transfer);
   void post_receives();
 
   Program program_;
@@ -55,10 +57,10 @@ class Executor {
 
   const Arrays* arrays_ = nullptr;
   Work* work_ = nullptr;
-  int64_t first_row_ = 0;  // of this round, in every chunk
+  int64_t first_row_ = -1;  // of this round, in every chunk
   int blocked_on_ = 0;
   std::vector<size_t> next_steps_;
-  std::vector<Operand> operands_;
+  std::vector<Operand> operands_;  // by chunk
   struct Progress {
     bool is_started = false;
     bool is_done = false;

@@ -6,6 +6,7 @@
 
 #include "plait/error.h"
 #include "platform/memory.h"
+#include "runtime/call_form.h"
 #include "runtime/mail.h"
 #include "runtime/planner.h"
 
@@ -46,7 +47,8 @@ struct GroupState {
   Mail mail;
 
   // Kept between calls, so that a repeated one allocates nothing.
-  Extents extents;
+  std::array<CallForm, kOperationCount> forms;
+  Extents extents;  // a layer's
   std::vector<Arrays::Place> peer_arrays;
   std::vector<Mail::Letter> letters;
   Workspace input_copy;

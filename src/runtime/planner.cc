@@ -142,8 +142,8 @@ Planner::Menu& Planner::menu_for(const Need& need) {
   return menus_.emplace_front(std::move(menu));
 }
 
-Planner::Choice Planner::compare(const Menu& menu, const SizeClass& size,
-                                 int64_t round_bytes) const {
+Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
+                                  int64_t round_bytes) const {
   // From the class alone, so that the choice does not depend on which call came first.
   const auto typical = [](uint8_t bits) { return (int64_t{1} << bits) / 2; };
   Extents extents{.block_rows = {std::max<int64_t>(typical(size[0]), 1)},
@@ -154,7 +154,7 @@ Planner::Choice Planner::compare(const Menu& menu, const SizeClass& size,
   // Ranks may differ in one side of their weights, so those are taken to be square and of 16 bits.
   const double weights = std::pow(std::max(extents.row_bytes[0] / 2, extents.row_bytes[1] / 4), 2);
 
-  Choice choice{menu.candidates.front()};
+  Verdict choice{menu.candidates.front()};
   double best = INFINITY;
   for (Routine* routine : menu.candidates) {
     const Schedule& schedule = routine->proof.schedule();
@@ -191,9 +191,7 @@ Routine& Planner::choose(const Need& need, const Extents& extents, std::string_v
       Routine& routine = routine_for(need, algorithm);
       found = named_.insert(found, {{need, std::string(algorithm)}, &routine});
     }
-    last_reason_ = nullptr;
-    last_ = found->second;
-    return *found->second;
+    return choose_again({found->second});
   }
   const auto bits = [](int64_t value) {
     return static_cast<uint8_t>(std::bit_width(static_cast<uint64_t>(value)));
@@ -202,11 +200,9 @@ Routine& Planner::choose(const Need& need, const Extents& extents, std::string_v
       bits(*std::max_element(extents.block_rows.begin(), extents.block_rows.end())),
       bits(extents.row_bytes[0]), bits(extents.row_bytes[1]), bits(extents.row_bytes[2])};
   Menu& menu = menu_for(need);
-  Choice& choice = menu.choices[size];
-  if (choice.routine == nullptr) choice = compare(menu, size, extents.round_bytes);
-  last_reason_ = &choice.reason;
-  last_ = choice.routine;
-  return *choice.routine;
+  Verdict& verdict = menu.verdicts[size];
+  if (verdict.routine == nullptr) verdict = compare(menu, size, extents.round_bytes);
+  return choose_again({verdict.routine, &verdict.reason});
 }
 
 std::pair<Routine&, uint64_t> Planner::adopt(const ProvedSchedule& proof) {
@@ -226,17 +222,15 @@ std::pair<Routine&, uint64_t> Planner::adopt(const ProvedSchedule& proof) {
         &adopted_.emplace_front(Adopted{proof, make_routine(here), digest_of_tasks(schedule)});
     if (adopted_.size() > kKept) adopted_.pop_back();
   }
-  last_reason_ = nullptr;
-  last_ = &adopted->routine;
-  return {adopted->routine, adopted->digest};
+  return {choose_again({&adopted->routine}), adopted->digest};
 }
 
 std::string Planner::explain() const {
-  if (last_ == nullptr) return "no schedule has been chosen yet";
-  const Schedule& schedule = last_->proof.schedule();
+  if (last_.routine == nullptr) return "no schedule has been chosen yet";
+  const Schedule& schedule = last_.routine->proof.schedule();
   return fmt::format("{}: {}{}: {}", name_of(schedule.goal.operation), schedule.name,
                      schedule.goal.shared_arrays ? " on shared arrays" : "",
-                     last_reason_ != nullptr ? *last_reason_ : "as asked");
+                     last_.reason != nullptr ? *last_.reason : "as asked");
 }
 
 }  // namespace plait

@@ -41,8 +41,16 @@ class Planner {
  public:
   Planner(const Members& members, Rounds& rounds, Monitor& monitor);
 
+  // Both last as long as the planner.
+  struct Choice {
+    Routine* routine = nullptr;
+    const std::string* reason = nullptr;  // null if the caller chose
+  };
+
   // The named algorithm, or with no name the one that the cost model expects to be fastest.
   Routine& choose(const Need& need, const Extents& extents, std::string_view algorithm);
+  const Choice& last_choice() const { return last_; }
+  Routine& choose_again(const Choice& choice) { return *(last_ = choice).routine; }
   // A user's schedule, proved again if the group's hosts are not the ones that it was proved for.
   // Returns it with a digest of its tasks.
   std::pair<Routine&, uint64_t> adopt(const ProvedSchedule& proof);
@@ -57,14 +65,14 @@ class Planner {
  private:
   // Sizes to the nearest power of two: the longest block, and each format's row.
   using SizeClass = std::array<uint8_t, 1 + kFormatCount>;
-  struct Choice {
+  struct Verdict {
     Routine* routine = nullptr;
     std::string reason;
   };
   struct Menu {
     Need need;
     std::vector<Routine*> candidates;
-    std::map<SizeClass, Choice> choices;
+    std::map<SizeClass, Verdict> verdicts;
   };
   struct Adopted {
     ProvedSchedule given;
@@ -77,7 +85,7 @@ class Planner {
   Routine& routine_for(const Need& need, std::string_view algorithm);
   Routine& built_in(const Goal& goal, std::string_view algorithm);
   Routine make_routine(ProvedSchedule proof);
-  Choice compare(const Menu& menu, const SizeClass& size, int64_t round_bytes) const;
+  Verdict compare(const Menu& menu, const SizeClass& size, int64_t round_bytes) const;
 
   const Members& members_;
   Rounds& rounds_;
@@ -87,8 +95,7 @@ class Planner {
   std::vector<std::pair<std::pair<Need, std::string>, Routine*>> named_;
   std::list<Menu> menus_;       // the last used first
   std::list<Adopted> adopted_;  // likewise
-  const Routine* last_ = nullptr;
-  const std::string* last_reason_ = nullptr;  // null if the caller chose
+  Choice last_;
   int64_t proofs_ = 0;
 };
 
