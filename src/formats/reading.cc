@@ -81,8 +81,8 @@ ScheduleFile parse_schedule(std::string_view text, const ReadOptions& options) {
   check_length(text.size());
   // Past any byte-order mark and space, JSON starts with a brace or a comment.
   const size_t first = text.find_first_not_of("\xef\xbb\xbf \t\r\n");
-  const bool is_json =
-      first != std::string_view::npos && (text[first] == '{' || text[first] == '/');
+  if (first == std::string_view::npos) fail("line 1: the file is empty");
+  const bool is_json = text[first] == '{' || text[first] == '/';
   if (!is_json && text.find('<') == std::string_view::npos) {
     fail("line 1: this is neither MSCCL XML nor Plait's JSON");
   }

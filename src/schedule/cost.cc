@@ -28,7 +28,7 @@ class Prediction {
       : graph_(schedule),
         machine_(machine),
         chunk_(chunk),
-        hosts_(schedule.ranks.size()),
+        hosts_(number_hosts(schedule.goal)),
         rank_free_(schedule.ranks.size()),
         link_free_(schedule.ranks.size()),
         ready_(graph_.size()),
@@ -36,11 +36,6 @@ class Prediction {
         first_waiter_(graph_.size(), kNone),
         next_waiter_(graph_.size(), kNone),
         message_formats_(graph_.ports.size()) {
-    int host = 0;
-    for (const std::vector<int>& ranks : ranks_by_host(schedule.goal)) {
-      for (const int rank : ranks) hosts_[rank] = host;
-      ++host;
-    }
     timeline_.tasks.resize(graph_.size());
     for (int node = 0; node < graph_.size(); ++node) count_needs(node);
   }

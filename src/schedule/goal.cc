@@ -69,6 +69,16 @@ std::vector<std::vector<int>> ranks_by_host(const Goal& goal) {
   return hosts;
 }
 
+std::vector<int> number_hosts(const Goal& goal) {
+  std::vector<int> numbers(goal.ranks);
+  int number = 0;
+  for (const std::vector<int>& ranks : ranks_by_host(goal)) {
+    for (const int rank : ranks) numbers[rank] = number;
+    ++number;
+  }
+  return numbers;
+}
+
 GridPlace place_of(const Goal& goal, int rank) {
   const int teams = goal.ranks / goal.team;
   if (goal.gather_inner) return {rank % goal.team, rank / goal.team};

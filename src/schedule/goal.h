@@ -18,6 +18,8 @@ void spread_over_hosts(Goal& goal, int hosts);
 
 // The ranks of each host in rank order, and the hosts by their lowest rank: the canonical order.
 std::vector<std::vector<int>> ranks_by_host(const Goal& goal);
+// Each rank's host, as its place in that order.
+std::vector<int> number_hosts(const Goal& goal);
 
 // A place on the grid of all_gather_linear_reduce_scatter.
 struct GridPlace {

@@ -24,7 +24,9 @@ h1 { font-size: 20px; margin: 0; overflow-wrap: anywhere; }
 p { margin: 4px 0; }
 .quiet, text { color: #616e7c; fill: #616e7c; font-size: 12px; }
 .legend { margin: 12px 0 8px; display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: center; }
-.legend svg { width: 16px; height: 12px; margin-right: 5px; overflow: visible; }
+.legend > * { display: flex; align-items: center; gap: 5px; }
+.legend svg { width: 16px; height: 12px; overflow: visible; }
+.legend input { width: 90px; }
 .chart { display: flex; border: 1px solid #d9dee3; border-radius: 6px; }
 .names { flex: none; }
 .scroll { flex: auto; overflow-x: auto; min-width: 0; }
@@ -50,7 +52,7 @@ std::string describe_link(const Link& link) {
 class Page {
  public:
   explicit Page(const Trace::Data& data)
-      : data_(data), graph_(data.graph), span_(std::max(data.timeline.total, 1e-9)) {}
+      : data_(data), graph_(data.graph), span_(std::max(data.timeline.total, 1e-7)) {}
 
   std::string write() {
     const std::string title =

@@ -12,21 +12,31 @@ using Kind = Values::Kind;
 
 constexpr size_t kMostTermsShown = 4;
 
-// Each term of a sum, and whether it occurs once or more. Sharing can make a sum exponentially
-// longer than its expression, so this visits each part once, the largest number first.
-std::map<int, int> count_terms(const Values& values, int value) {
+struct Terms {
+  std::map<int, int> times;  // whether each occurs once or more
+  int finished = kNone;      // a part that has had the epilogue
+};
+
+// Sharing can make a sum exponentially longer than its expression, so this visits each part once,
+// the largest number first.
+Terms count_terms(const Values& values, int value) {
   std::map<int, int> pending{{value, 1}};
-  std::map<int, int> terms;
+  const auto visit = [&](int part, int times) {
+    pending[part] = std::min(pending[part] + times, 2);
+  };
+  Terms terms;
   while (!pending.empty()) {
     const auto [part, times] = *pending.rbegin();
     pending.erase(part);
     const Values::Expression expression = values[part];
-    if (expression.kind != Kind::sum) {
-      terms[part] = times;
-      continue;
-    }
-    for (const int operand : {expression.left, expression.right}) {
-      pending[operand] = std::min(pending[operand] + times, 2);
+    if (expression.kind == Kind::sum) {
+      visit(expression.left, times);
+      visit(expression.right, times);
+    } else if (expression.kind == Kind::epilogue) {
+      visit(expression.left, times);
+      terms.finished = part;
+    } else {
+      terms.times[part] = times;
     }
   }
   return terms;
@@ -49,7 +59,7 @@ std::string Explainer::name(int term) const {
     const bool is_input = subject_.cells.chunk_at(term).buffer == Buffer::input;
     return subject_.cells.name(term) + (is_input ? "" : " (undefined)");
   }
-  if (expression.kind != Kind::product) return "a sum that has had the epilogue";
+
   const bool is_plain = values_[expression.left].kind == Kind::initial;
   return fmt::format("{} times rank {}'s weights",
                      is_plain ? name(expression.left) : "a computed value", expression.right);
@@ -124,8 +134,8 @@ void Explainer::note_path(int term, const Slice& chunk) const {
 }
 
 void Explainer::explain_terms(const Slice& chunk, int held, int wanted) const {
-  const std::map<int, int> held_terms = count_terms(values_, held);
-  const std::map<int, int> wanted_terms = count_terms(values_, wanted);
+  const auto [held_terms, finished] = count_terms(values_, held);
+  const std::map<int, int> wanted_terms = count_terms(values_, wanted).times;
   std::vector<int> foreign;
   std::vector<int> doubled;
   std::vector<int> missing;
@@ -145,7 +155,11 @@ void Explainer::explain_terms(const Slice& chunk, int held, int wanted) const {
   if (!doubled.empty()) message += fmt::format("; more than once: {}", list(doubled));
   if (held == subject_.cells.of(chunk)) foreign.clear();
   if (!foreign.empty()) message += fmt::format("; not wanted: {}", list(foreign));
-  note_path((!doubled.empty() ? doubled : !foreign.empty() ? foreign : missing).front(), chunk);
+  if (finished != kNone) message += "; the epilogue comes before the sum is complete";
+  const std::vector<int>& faulty = !doubled.empty()   ? doubled
+                                   : !foreign.empty() ? foreign
+                                                      : missing;
+  note_path(faulty.empty() ? finished : faulty.front(), chunk);
 }
 
 }  // namespace plait

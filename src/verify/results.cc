@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "schedule/goal.h"
 #include "verify/checks.h"
@@ -29,7 +30,9 @@ class ResultCheck {
         findings_(findings),
         values_(subject.cells.size()),
         explainer_(subject, order, types, values_, findings),
-        memory_(subject.cells.size()) {
+        memory_(subject.cells.size()),
+        hosts_(number_hosts(goal_)),
+        host_sums_(goal_.ranks, kNone) {
     for (int cell = 0; cell < subject.cells.size(); ++cell) memory_[cell] = content_of(cell);
     flow(subject, order, types, memory_,
          [this](int node, std::span<const int> sources) { return compute(node, sources); });
@@ -67,12 +70,14 @@ class ResultCheck {
     return content_of(value, std::max(rounding, format == output_format(goal_) ? at_end : early));
   }
 
+  int extend(int sum, int term) { return sum == kNone ? term : values_.sum(sum, term); }
+
   // Sets the terms that the next outputs must have, and their sum in canonical order.
   void want(const Definition& definition) {
     if (definition == definition_) return;
     definition_ = definition;
     wanted_terms_.clear();
-    host_sums_.clear();
+    hosts_in_sum_.clear();
     for (int i = 0; i < definition.terms; ++i) {
       int rank = definition.rank + i * definition.stride;
       int term = subject_.cells.of({rank, Buffer::input, definition.chunk});
@@ -81,18 +86,13 @@ class ResultCheck {
         term = values_.product(term, rank);
       }
       wanted_terms_.push_back(term);
-      const auto host = std::find_if(host_sums_.rbegin(), host_sums_.rend(), [&](const auto& sum) {
-        return sum.first == host_of(goal_, rank);
-      });
-      if (host == host_sums_.rend()) {
-        host_sums_.emplace_back(host_of(goal_, rank), term);
-      } else {
-        host->second = values_.sum(host->second, term);
-      }
+      int& host_sum = host_sums_[hosts_[rank]];
+      if (host_sum == kNone) hosts_in_sum_.push_back(hosts_[rank]);
+      host_sum = extend(host_sum, term);
     }
-    wanted_ = host_sums_.front().second;
-    for (size_t i = 1; i < host_sums_.size(); ++i) {
-      wanted_ = values_.sum(wanted_, host_sums_[i].second);
+    wanted_ = kNone;
+    for (const int host : hosts_in_sum_) {
+      wanted_ = extend(wanted_, std::exchange(host_sums_[host], kNone));
     }
     accepted_ = wanted_;
   }
@@ -189,7 +189,9 @@ class ResultCheck {
   int accepted_ = kNone;  // the last value found to have the same terms
   std::vector<int> wanted_terms_;
   std::vector<int> held_terms_;
-  std::vector<std::pair<int, int>> host_sums_;
+  std::vector<int> hosts_;
+  std::vector<int> host_sums_;
+  std::vector<int> hosts_in_sum_;  // by their first term
 };
 
 }  // namespace

@@ -17,14 +17,14 @@ class Values {
     Kind kind = Kind::initial;
     int left = 0;   // a value
     int right = 0;  // a value for a sum; for a product, the rank whose weights it takes
-    int terms = 1;  // of a sum; it stops growing far above any right number
+    int terms = 1;  // of a sum, also under an epilogue; it stops far above any right number
   };
 
   explicit Values(int cells) : cells_(cells) {}
 
   int sum(int a, int b);
   int product(int value, int rank) { return intern({Kind::product, value, rank}); }
-  int epilogue(int value) { return intern({Kind::epilogue, value}); }
+  int epilogue(int value) { return intern({Kind::epilogue, value, 0, (*this)[value].terms}); }
 
   Expression operator[](int value) const {
     return value < cells_ ? Expression{} : expressions_[value - cells_];

@@ -248,7 +248,9 @@ TEST(WrongResult, TheEpilogueComesOnceAndLast) {
   Schedule layer = one_shot({.operation = linear_all_reduce, .ranks = 2});
   EXPECT_TRUE(prove(layer).has_epilogue());
   tasks(layer, 0).front().epilogue = true;
-  EXPECT_TRUE(finds(layer, wrong_result, {"not wanted: a sum that has had the epilogue"}));
+  EXPECT_TRUE(finds(
+      layer, wrong_result,
+      {"the epilogue comes before the sum is complete", "rank 0, queue 0, step 0: epilogue("}));
 
   Schedule sum = one_shot();
   tasks(sum, 2).back().epilogue = false;
