@@ -10,6 +10,7 @@
 #include "kernels/rows.h"
 #include "kernels/tiling.h"
 #include "platform/memory.h"
+#include "platform/numa.h"
 #include "platform/parallel.h"
 
 namespace plait::kernels {
@@ -41,6 +42,8 @@ class PanelWriter {
     const int64_t bytes = TensorView(nullptr, DType::uint8, shape).bytes();
     weights.expert_stride = weights.panels() * weights.column_stride;
     memory_ = allocate(bytes);
+    spread_over_nodes(memory_.get(), weights.experts * weights.panels(), weights.column_stride,
+                      num_threads());
     weights.data = static_cast<std::byte*>(memory_.get());
     if (is_quantised(format.kind) && format.group_size == 0) {
       scales_.resize(weights.experts * weights.panels() * kPanelColumns);
@@ -58,10 +61,12 @@ class PanelWriter {
     std::byte* place = static_cast<std::byte*>(memory_.get()) + index * weights.column_stride;
     const Range panels{source_panel, source_panel + 1};
     const Range rows = source.rows_of_panel(source_panel);
+    // With K = 0 there is one segment, but no group.
+    const bool has_factors = weights.depth > 0 || format.group_size == 0;
     const auto write_factors = [&](const Factors& factors, int64_t group, bool are_short,
                                    void* to) {
       float values[kPanelColumns] = {};
-      for (int64_t row = rows.begin; row < rows.end && weights.depth > 0; ++row) {
+      for (int64_t row = rows.begin; row < rows.end && has_factors; ++row) {
         values[row - rows.begin] = factors.at(source_expert, row, group);
       }
       if (!are_short) {
@@ -86,6 +91,12 @@ class PanelWriter {
       pack_lines(source, source_expert, panels, segments_.range(group),
                  place + format.header_bytes(), 0);
     }
+  }
+
+  void copy(const Weights& packed) {
+    std::memcpy(memory_.get(), packed.data, packed.experts * packed.expert_stride);
+    std::copy_n(packed.column_scales, scales_.size(), scales_.data());
+    std::copy_n(packed.column_offsets, offsets_.size(), offsets_.data());
   }
 
   Weights weights;
@@ -137,7 +148,7 @@ std::shared_ptr<const Weights> quantise_weights(const Weights& plain, const Weig
   const auto writer = std::make_shared<PanelWriter>(plain, format);
   const int64_t group =
       format.group_size != 0 ? format.group_size : std::max<int64_t>(plain.depth, 1);
-  const int64_t groups = ceil_div(plain.depth, group);
+  const int64_t groups = std::max<int64_t>(ceil_div(plain.depth, group), 1);
   const int64_t stride = padded_panel_stride(plain.depth);
   for_each_panel(plain, [&](int64_t expert, int64_t panel) {
     const Range rows = plain.rows_of_panel(panel);
@@ -146,6 +157,7 @@ std::shared_ptr<const Weights> quantise_weights(const Weights& plain, const Weig
     auto* scales = reinterpret_cast<float*>(quantised + kPanelColumns * stride);
     for (int64_t i = 0; i < rows.size(); ++i) {
       float* row_scales = scales + i * groups;
+      row_scales[0] = 0;  // for K = 0
       quantise_row(
           plain.data + expert * plain.expert_stride + (rows.begin + i) * plain.column_stride,
           plain_dtype(plain.format.kind), plain.depth, group, format.kind, format.short_scales,
@@ -163,6 +175,12 @@ std::shared_ptr<const Weights> quantise_weights(const Weights& plain, const Weig
                          .depth_stride = 1};
     writer->write(expert, panel, source, 0, 0, {scales, 0, groups, 1}, {});
   });
+  return {writer, &writer->weights};
+}
+
+std::shared_ptr<const Weights> copy_weights(const Weights& packed) {
+  const auto writer = std::make_shared<PanelWriter>(packed, packed.format);
+  writer->copy(packed);
   return {writer, &writer->weights};
 }
 

@@ -28,6 +28,9 @@ std::shared_ptr<const Weights> pack_weights(const Weights& plain, const Factors&
 // `plain` holds floats and is contiguous along K. Throws if one is not finite.
 std::shared_ptr<const Weights> quantise_weights(const Weights& plain, const WeightFormat& format);
 
+// The same weights, in memory of their own.
+std::shared_ptr<const Weights> copy_weights(const Weights& packed);
+
 // Writes [experts][N][K].
 void dequantise_weights(const Weights& packed, float* values);
 

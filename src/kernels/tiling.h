@@ -24,9 +24,13 @@ struct Platform {
 
 Platform host_platform(int threads);
 
+inline constexpr int64_t kMostBlockColumns = 4096;
+
 // How a problem is cut. None of it changes a bit of the result. The loops nest as: slabs of rows,
 // blocks of columns, blocks of segments, blocks of rows, panels, tiles.
 struct Tiling {
+  bool operator==(const Tiling&) const = default;
+
   const TileKernel* kernel = nullptr;
   int64_t slab_rows = 0;  // whose x is packed at once; threads share out slabs and their columns
   int64_t block_columns = 0;

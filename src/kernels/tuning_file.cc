@@ -46,7 +46,7 @@ TuningTable parse(const json& document) {
     const TileKernel& kernel = kernel_named(entry.at("kernel").get<std::string>());
     const Tiling tiling{.kernel = &kernel,
                         .slab_rows = number(entry, "slab_rows", 1),
-                        .block_columns = number(entry, "block_columns", 1, 4096),
+                        .block_columns = number(entry, "block_columns", 1, kMostBlockColumns),
                         .block_segments = number(entry, "block_segments", 1),
                         .block_rows = number(entry, "block_rows", 1)};
     if (tiling.block_columns % kWidestTile != 0)

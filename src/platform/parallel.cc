@@ -8,7 +8,7 @@
 
 #include "core/fail.h"
 #include "platform/environment.h"
-#include "platform/topology.h"
+#include "platform/numa.h"
 
 namespace plait {
 namespace {
@@ -57,6 +57,14 @@ void set_num_threads(int count) {
 
 void become_thread_rank(int threads) { thread_rank_threads = threads; }
 
+int nodes_of_rank() {
+  const std::span<const Core> cores = cores_of_thread();
+  if (cores.front().node == cores.back().node) return 1;
+  int nodes = 1;
+  for (size_t i = 1; i < cores.size(); ++i) nodes += cores[i].node != cores[i - 1].node ? 1 : 0;
+  return std::min(nodes, num_threads());
+}
+
 void parallel_for(int parts, FunctionRef<void(int)> body) {
   if (parts <= 1) {
     if (parts == 1) body(0);
@@ -64,10 +72,19 @@ void parallel_for(int parts, FunctionRef<void(int)> body) {
   }
   [[maybe_unused]] static const int registered = pthread_atfork(pause_pool, nullptr, nullptr);
   std::exception_ptr failure;
-#pragma omp parallel num_threads(parts)
-  for (int part = omp_get_thread_num(); part < parts; part += omp_get_num_threads()) {
+  const std::span<const Core> cores = cores_of_thread();
+  const bool spans_nodes = nodes_of_rank() > 1;
+  // Always the whole team: libgomp ends the threads that a smaller one leaves out.
+#pragma omp parallel num_threads(std::max(parts, num_threads()))
+  {
+    const int thread = omp_get_thread_num();
+    const int threads = omp_get_num_threads();
+    // The caller's thread is the user's, and stays free. The others leave it room on the first
+    // node.
+    if (spans_nodes && thread > 0) keep_to_node(cores, node_of_thread(cores, thread, threads));
+    const Range own = parts_of_thread(thread, threads, parts);
     try {
-      body(part);
+      for (int64_t part = own.begin; part < own.end; ++part) body(static_cast<int>(part));
     } catch (...) {
 #pragma omp critical(plait_failure)
       if (!failure) failure = std::current_exception();

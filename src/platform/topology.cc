@@ -5,6 +5,8 @@
 #include <fstream>
 #include <map>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -74,6 +76,20 @@ hwloc_const_cpuset_t process_cpus() {
   return cpus;
 }
 
+Bitmap cpus_of(std::span<const Core> cores, std::optional<int> node = std::nullopt) {
+  Bitmap cpus = new_bitmap();
+  for (const Core& core : cores) {
+    if (node && core.node != *node) continue;
+    for (const int cpu : core.cpus) hwloc_bitmap_set(cpus.get(), cpu);
+  }
+  return cpus;
+}
+
+std::vector<Core>& known_cores_of_thread() {
+  thread_local std::vector<Core> cores;
+  return cores;
+}
+
 std::vector<Core> part_of(const std::vector<Core>& cores, int64_t part, int64_t parts) {
   const auto count = std::ssize(cores);
   if (parts > count) return {cores[part * count / parts]};
@@ -107,15 +123,38 @@ std::vector<Core> share_of_cores(const Topology& topology, int rank, int ranks) 
 }
 
 void bind_to(const std::vector<Core>& cores) {
-  const Bitmap cpus = new_bitmap();
-  for (const Core& core : cores) {
-    for (const int cpu : core.cpus) hwloc_bitmap_set(cpus.get(), cpu);
-  }
+  const Bitmap cpus = cpus_of(cores);
+  known_cores_of_thread() = cores;
   hwloc_set_cpubind(host_handle(), cpus.get(), HWLOC_CPUBIND_THREAD);
   // Not strict: a rank whose nodes are full takes memory from the others.
   if (hwloc_get_nbobjs_by_type(host_handle(), HWLOC_OBJ_NUMANODE) > 1) {
     hwloc_set_membind(host_handle(), cpus.get(), HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_THREAD);
   }
+}
+
+std::span<const Core> cores_of_thread() {
+  std::vector<Core>& cores = known_cores_of_thread();
+  if (cores.empty()) {
+    const Bitmap bound = new_bitmap();
+    if (hwloc_get_cpubind(host_handle(), bound.get(), HWLOC_CPUBIND_THREAD) == 0) {
+      cores = describe(host_handle(), bound.get()).cores;
+    }
+    if (cores.empty()) cores = host_topology().cores;
+  }
+  return cores;
+}
+
+void keep_to_node(std::span<const Core> cores, int node) {
+  thread_local int kept_to = -1;
+  if (std::exchange(kept_to, node) == node) return;
+  hwloc_set_cpubind(host_handle(), cpus_of(cores, node).get(), HWLOC_CPUBIND_THREAD);
+}
+
+void move_to_node(void* data, int64_t bytes, int node) {
+  const Bitmap nodes = new_bitmap();
+  hwloc_bitmap_set(nodes.get(), node);
+  hwloc_set_area_membind(host_handle(), data, bytes, nodes.get(), HWLOC_MEMBIND_BIND,
+                         HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_MIGRATE);
 }
 
 int usable_cores() {

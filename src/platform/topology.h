@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,15 @@ std::vector<Core> share_of_cores(const Topology& topology, int rank, int ranks);
 // Binds the calling thread, and all that it starts later, to the cores and prefers their memory.
 // Where the system forbids that, the thread stays as it was.
 void bind_to(const std::vector<Core>& cores);
+
+// The cores that the calling thread may use, as of its first call or its last bind_to.
+std::span<const Core> cores_of_thread();
+
+// Confines the calling thread to those of the cores that are on the node. A repeat costs nothing.
+void keep_to_node(std::span<const Core> cores, int node);
+
+// Moves memory to a node, where the system allows it, and has its untouched pages made there.
+void move_to_node(void* data, int64_t bytes, int node);
 
 // The cores that the process may use, lowered to its container's CPU quota.
 int usable_cores();

@@ -1,0 +1,106 @@
+#include "plait/matmul.h"
+
+#include "support.h"
+
+namespace plait {
+namespace {
+
+PLAIT_ON_EACH_INSTRUCTION_SET(Matmul);
+
+struct Operands {
+  Operands(Random& random, int64_t m, int64_t n, int64_t k) {
+    const bool is_integer = random.one_in(4);
+    const auto make = [&](const Dims& shape) {
+      return is_integer ? random.integers(shape, DType::int8, -128, 127)
+                        : random.reals(
+                              shape, random.one_in(2) ? DType::float32 : random.pick(kFloatTypes));
+    };
+    a = make({m, k});
+    b = make({k, n});
+    out = random.array({m, n}, is_integer ? DType::int32 : a.dtype);
+  }
+
+  Expected expected() const {
+    const std::vector<double> left = values_of(a);
+    const std::vector<double> right = values_of(b);
+    const int64_t depth = a.shape[1];
+    const int64_t columns = b.shape[1];
+    Expected expected;
+    for (int64_t i = 0; i < out.size(); ++i) {
+      double sum = 0;
+      double bound = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        const double term = left[i / columns * depth + k] * right[k * columns + i % columns];
+        sum += term;
+        bound += std::abs(term) * static_cast<double>(depth + 1) * 0x1p-24;
+      }
+      expected.values.push_back(sum);
+      expected.errors.push_back(
+          a.dtype == DType::int8 ? 0 : bound + rounding_error(std::abs(sum) + bound, a.dtype));
+    }
+    return expected;
+  }
+
+  Tensor a, b, out;
+};
+
+void check_product(Random& random, int64_t m, int64_t n, int64_t k) {
+  const Operands operands(random, m, n, k);
+  const Tensor result = matmul(operands.a, operands.b);
+  EXPECT_TRUE(operands.expected().matches(result));
+  set_num_threads(num_threads() % 3 + 1);
+  matmul(operands.a, operands.b, {.out = operands.out});
+  EXPECT_EQ(values_of(operands.out), values_of(result));
+}
+
+TEST_P(Matmul, MatchesFloat64OnAnyStrides) {
+  for_each_seed(700, [](Random& random) {
+    check_product(random, random.size(70), random.size(70), random.size(300));
+  });
+}
+
+TEST_P(Matmul, MatchesFloat64AcrossEveryKindOfBlock) {
+  for_each_seed(80, [](Random& random) {
+    int64_t sizes[] = {random.between(1, 14), random.between(1, 40), random.between(1, 70)};
+    sizes[random.between(0, 2)] = random.one_in(2) ? 1024 : random.between(1000, 2200);
+    check_product(random, sizes[0], sizes[1], sizes[2]);
+  });
+  for_each_seed(8, [](Random& random) {
+    check_product(random, random.pick({3, 200}), random.pick({272, 523}), random.pick({256, 300}));
+  });
+}
+
+TEST_P(Matmul, GroupedGivesEachPairsOwnBits) {
+  for_each_seed(40, [](Random& random) {
+    std::vector<Operands> pairs;
+    std::vector<TensorView> a, b, out;
+    for (int64_t left = random.size(30); left > 0; --left) {
+      const Operands& pair =
+          pairs.emplace_back(random, random.size(60), random.size(90), random.size(200));
+      a.push_back(pair.a);
+      b.push_back(pair.b);
+      out.push_back(pair.out);
+    }
+    const std::vector<Tensor> results = grouped_matmul(a, b);
+    grouped_matmul(a, b, {.out = out});
+    ASSERT_EQ(results.size(), pairs.size());
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      EXPECT_TRUE(same_bits(results[i], matmul(a[i], b[i]))) << i;
+      EXPECT_EQ(values_of(out[i]), values_of(results[i])) << i;
+    }
+  });
+}
+
+TEST_P(Matmul, Int8IsExactUpToTheLongestSum) {
+  const auto product = [](int64_t depth, int a, int b) {
+    return values_of(
+        matmul(filled({1, depth}, DType::int8, a), filled({depth, 1}, DType::int8, b)))[0];
+  };
+  EXPECT_EQ(product(131'071, -128, -128), 2'147'467'264);
+  EXPECT_EQ(product(131'071, 127, 127), 2'114'044'159);
+  EXPECT_EQ(product(131'071, -128, 127), -2'130'690'176);
+  EXPECT_THROW(product(131'072, 1, 1), Error);
+}
+
+}  // namespace
+}  // namespace plait
