@@ -33,6 +33,9 @@ Tensor linear(const TensorView& x, const WeightView& w, const LinearOptions& opt
 struct ExpertRows {
   std::optional<std::span<const int64_t>> counts;
   std::optional<std::span<const int64_t>> ends;
+  // The same as int32 or int64 vectors on x's GPU, where they stay.
+  const TensorView* gpu_counts = nullptr;
+  const TensorView* gpu_ends = nullptr;
 };
 
 // linear with experts [L, N, K], as one job. A bias is [L, N].

@@ -3,6 +3,7 @@
 #include "plait/activation.h"
 #include "plait/algorithms.h"
 #include "plait/collective_options.h"
+#include "plait/cuda.h"
 #include "plait/dtype.h"
 #include "plait/error.h"
 #include "plait/group.h"

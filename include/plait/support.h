@@ -7,7 +7,7 @@
 
 namespace plait {
 
-enum class Engine : uint8_t { shared_memory, mpi };
+enum class Engine : uint8_t { shared_memory, mpi, cuda };
 enum class Mode : uint8_t { call, plan };
 
 // An operation on a group, with all that decides whether Plait has it.

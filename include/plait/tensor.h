@@ -15,6 +15,9 @@ namespace plait {
 
 inline constexpr int kMaxAxes = 8;
 
+// A device is this, or the number that CUDA gives a GPU.
+inline constexpr int kCpu = -1;
+
 // A shape or strides. It never allocates, and throws when given more than kMaxAxes values.
 class Dims {
  public:
@@ -69,6 +72,13 @@ struct TensorView {
     return count;
   }
   int64_t bytes() const { return size() * size_of(dtype); }
+  bool is_on_gpu() const { return device != kCpu; }
+  // The same, said to lie on that device.
+  TensorView on(int where) const {
+    TensorView view = *this;
+    view.device = where;
+    return view;
+  }
   // Whether the elements lie in row-major order with no gaps.
   bool is_dense() const;
   // Indices [begin, end) of one axis. Throws if they are out of range.
@@ -81,6 +91,7 @@ struct TensorView {
   void* data = nullptr;
   DType dtype = DType::float32;
   bool writable = true;
+  int device = kCpu;
   Dims shape;
   Dims strides;
 };
@@ -96,6 +107,6 @@ struct Tensor : TensorView {
 };
 
 // A dense array, aligned to a cache line, with undefined contents.
-Tensor empty(const Dims& shape, DType dtype);
+Tensor empty(const Dims& shape, DType dtype, int device = kCpu);
 
 }  // namespace plait

@@ -50,6 +50,7 @@ Weights plain_weights(const TensorView& array, bool gated) {
   return {.format = {.kind = kind},
           .gated = gated,
           .has_expert_axis = axes == 3,
+          .device = array.device,
           .experts = axes == 3 ? array.shape[0] : 1,
           .columns = array.shape[axes - 2],
           .depth = array.shape[axes - 1],

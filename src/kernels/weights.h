@@ -100,6 +100,7 @@ struct Weights {
   bool packed = false;
   bool gated = false;
   bool has_expert_axis = false;
+  int device = kCpu;  // on a GPU a packed weight has the form that cuda/weights.h describes
   int64_t experts = 1;
   int64_t columns = 0;  // N
   int64_t depth = 0;    // K

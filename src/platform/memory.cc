@@ -8,6 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "plait/tensor.h"
+#include "platform/gpu.h"
 
 namespace plait {
 
@@ -24,6 +25,7 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 
 struct Scratch::Kept : Workspace {
   bool is_lent = false;
+  cuda::Handle on_gpu;
 };
 
 std::byte* Scratch::reserve(int64_t bytes) {
@@ -38,11 +40,23 @@ std::byte* Scratch::reserve(int64_t bytes) {
   return workspace_->reserve(bytes);
 }
 
-void Scratch::give_back() { workspace_->is_lent = false; }
+std::byte* Scratch::reserve(int64_t bytes, int device) {
+  if (device == kCpu) return reserve(bytes);
+  reserve(0);
+  workspace_->on_gpu = cuda::temporary(device, bytes);
+  return static_cast<std::byte*>(workspace_->on_gpu.get());
+}
 
-Tensor empty(const Dims& shape, DType dtype) {
+void Scratch::give_back() {
+  workspace_->on_gpu.reset();
+  workspace_->is_lent = false;
+}
+
+Tensor empty(const Dims& shape, DType dtype, int device) {
   Tensor tensor(TensorView(nullptr, dtype, shape));
-  tensor.owner = allocate(tensor.bytes());
+  tensor.device = device;
+  tensor.owner =
+      device == kCpu ? allocate(tensor.bytes()) : cuda::allocate_result(device, tensor.bytes());
   tensor.data = tensor.owner.get();
   return tensor;
 }

@@ -39,6 +39,8 @@ class Scratch {
   }
 
   std::byte* reserve(int64_t bytes);
+  // On a GPU it is good for what the thread's stream gets until the scratch is destroyed.
+  std::byte* reserve(int64_t bytes, int device);
 
  private:
   struct Kept;

@@ -43,8 +43,8 @@ std::pair<std::string, std::string> difference(const Header& a, const Header& b)
   if (a.activation != b.activation) {
     return passed("activation=", name_of(a.activation), name_of(b.activation));
   }
-  constexpr std::array<std::string_view, 5> kOptions{"a bias", "a residual", "a norm",
-                                                     "gather_inner=False", "keep_gathered"};
+  constexpr std::array<std::string_view, 6> kOptions{
+      "a bias", "a residual", "a norm", "gather_inner=False", "keep_gathered", "arrays on a GPU"};
   for (size_t bit = 0; bit < kOptions.size(); ++bit) {
     if (((a.options ^ b.options) >> bit & 1) == 0) continue;
     const bool a_has_it = (a.options >> bit & 1) != 0;

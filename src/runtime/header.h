@@ -22,6 +22,7 @@ struct Header {
   static constexpr uint8_t kNorm = 4;
   static constexpr uint8_t kGatherOuter = 8;
   static constexpr uint8_t kKeepGathered = 16;
+  static constexpr uint8_t kOnGpu = 32;
   static constexpr uint8_t kSplit = 64;  // the call is `split`, whose exchange is an all_gather
 
   bool operator==(const Header& other) const {
