@@ -83,6 +83,11 @@ void bind(const Program& program, const Extents& extents, Binding& binding) {
     first_slot[format] = used;
     used += program.slots[format] * binding.slot_bytes[format];
   }
+  binding.window_bytes = used;
+  const auto byte_of = [&](const Slot& slot) {
+    const auto format = static_cast<size_t>(slot.format);
+    return first_slot[format] + slot.index * binding.slot_bytes[format];
+  };
   const int per_block = program.goal.chunks_per_block;
   binding.chunks.clear();
   for (const Program::Chunk& chunk : program.chunks) {
@@ -90,11 +95,10 @@ void bind(const Program& program, const Extents& extents, Binding& binding) {
     const bool is_scratch = chunk.buffer == Buffer::scratch;
     const int part = (is_scratch ? chunk.type.extent : chunk.index) % per_block;
     const Range rows = split(extents.block_rows[symbol], per_block, part);
-    const auto format = static_cast<size_t>(chunk.type.format);
-    const int64_t position = is_scratch
-                                 ? first_slot[format] + chunk.index * binding.slot_bytes[format]
-                                 : start_of(program, extents, chunk) + rows.begin;
-    binding.chunks.push_back({rows.size(), rows.begin, position, symbol});
+    const int64_t position =
+        is_scratch ? byte_of(chunk.slot()) : start_of(program, extents, chunk) + rows.begin;
+    binding.chunks.push_back(
+        {rows.size(), rows.begin, position, is_scratch ? byte_of(chunk.traded) : 0, symbol});
   }
 }
 

@@ -38,11 +38,13 @@ struct Binding {
     int64_t rows = 0;  // over all rounds
     int64_t row_in_block = 0;
     int64_t position = 0;  // the row in an array, or the byte in a window
+    int64_t traded_position = 0;
     int symbol = 0;
   };
 
   std::vector<Chunk> chunks;
   std::array<int64_t, kFormatCount> slot_bytes{};
+  int64_t window_bytes = 0;
   int64_t step = 0;
   int64_t rounds = 0;
 };

@@ -28,6 +28,7 @@ void Executor::run(const Header& header, const Extents& extents, const Arrays& a
   for (int64_t round = 0; round < binding_.rounds; ++round) {
     if (first_row_ != round * binding_.step) cut_round(round * binding_.step);
     rounds_.begin(round == 0 ? &header : nullptr);
+    trades_ = program_.has_trades && rounds_.take_turn_to_trade(binding_.window_bytes > 2 * kKiB);
     run_round();
     rounds_.end();
   }
@@ -129,7 +130,10 @@ inline const Operand& Executor::locate(int index) {
   Operand& rows = operands_[index];
   const int rank = program_.chunks[index].rank;
   if (rows.buffer == Buffer::scratch) {
-    rows.data = rounds_.scratch_of(rank) + binding_.chunks[index].position;
+    const Binding::Chunk& bound = binding_.chunks[index];
+    rows.data = trades_
+                    ? rounds_.scratch_of(program_.chunks[index].traded.rank) + bound.traded_position
+                    : rounds_.scratch_of(rank) + bound.position;
     return rows;
   }
   const Arrays::Place& place = rank == program_.rank ? arrays_->own : arrays_->peers[rank];

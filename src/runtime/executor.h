@@ -58,6 +58,7 @@ class Executor {
   const Arrays* arrays_ = nullptr;
   Work* work_ = nullptr;
   int64_t first_row_ = -1;  // of this round, in every chunk
+  bool trades_ = false;
   int blocked_on_ = 0;
   std::vector<size_t> next_steps_;
   std::vector<Operand> operands_;  // by chunk

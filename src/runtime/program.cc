@@ -100,6 +100,14 @@ class Compiler {
         compile(queues[queue].tasks[step], queue, step);
       }
     }
+    // A transfer between hosts needs its slots to stay side by side.
+    const auto partners =
+        ranks_by_host(schedule_.goal).size() == 1 ? trades_.partners() : std::map<Slot, Slot>();
+    program.has_trades = !partners.empty();
+    for (Chunk& chunk : program.chunks) {
+      const auto partner = partners.find(chunk.slot());
+      chunk.traded = partner != partners.end() ? partner->second : chunk.slot();
+    }
   }
 
  private:
@@ -120,6 +128,9 @@ class Compiler {
         for (const auto* slices : {&task.sources, &task.destinations}) {
           for (const Slice& slice : *slices) {
             program_.touches_peer_outputs |= slice.buffer == Buffer::output && slice.rank != rank;
+            if (slice.buffer != Buffer::scratch || slice.rank == rank) continue;
+            for (const Chunk& chunk : slots_.chunks_of(slice))
+              trades_.note_use(chunk.slot(), rank, slices == &task.destinations);
           }
         }
         for (const Slice& destination : task.destinations) slots_.note_write(destination);
@@ -147,6 +158,7 @@ class Compiler {
     End sender{in_place ? std::vector<Chunk>() : sent,
                {{.kind = Step::raise, .index = from.step + 1}}};
     End receiver{sent, {await(from)}};
+    for (const Chunk& chunk : sent) trades_.note_use(chunk.slot(), to.rank, false);
     if (host_of(schedule_.goal, from.rank) != host_of(schedule_.goal, to.rank)) {
       sender.steps.clear();
       receiver = {new_slots(to.rank, message), {}};
@@ -245,6 +257,7 @@ class Compiler {
   const Schedule& schedule_;
   Program& program_;
   Slots slots_;
+  Trades trades_;
   std::map<std::pair<int, int>, TaskId> signals_;  // by rank and tag
   std::map<std::pair<int, int>, int> tags_used_;   // by sender and receiver
   // By this rank's queue, step and operand.

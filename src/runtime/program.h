@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plait/verify.h"
+#include "runtime/trades.h"
 
 namespace plait {
 
@@ -18,10 +19,13 @@ struct Program {
   Program(const ProvedSchedule& proof, int rank);
 
   struct Chunk {
+    Slot slot() const { return {rank, type.format, index}; }
+
     int rank = 0;
     Buffer buffer = Buffer::scratch;
     ChunkType type;
     int index = 0;  // in the window, among the slots of its format
+    Slot traded{};  // where scratch lies in the rounds that trade
   };
 
   // Slots that follow each other, to or from another host.
@@ -62,6 +66,7 @@ struct Program {
   // These are about all ranks, so all ranks get the same.
   std::array<int, kFormatCount> slots{};  // the most that a window holds of each format
   bool touches_peer_outputs = false;
+  bool has_trades = false;
 };
 
 }  // namespace plait

@@ -22,6 +22,10 @@ class Rounds {
 
   std::byte* scratch_of(int rank) const { return half_of(rank).scratch.data(); }
 
+  // Whether paired slots have each other's place in this round. Small rounds take turns of their
+  // own, or one between two large ones would undo the trade.
+  bool take_turn_to_trade(bool is_large) { return trades_[base_ >> kStepBits & 1][is_large] ^= 1; }
+
   // Shows that this rank's queue has passed `step`, which counts from 1.
   void raise(int queue, uint32_t step) {
     if (queue != 0) post();
@@ -79,6 +83,7 @@ class Rounds {
   uint64_t base_ = 0;  // a flag's value at the start of this round
   bool is_posted_ = false;
   int next_to_check_ = 0;
+  std::array<std::array<bool, 2>, 2> trades_{};  // by half and size
 };
 
 }  // namespace plait
