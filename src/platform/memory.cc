@@ -13,7 +13,6 @@
 namespace plait {
 
 std::shared_ptr<void> allocate(int64_t bytes) {
-  constexpr int64_t kHugePage = 2 * kMiB;
   const int64_t alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
   // Aligned by hand: glibc reuses a freed block for malloc far more readily than for memalign.
   void* block = std::malloc(bytes + alignment);

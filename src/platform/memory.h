@@ -6,6 +6,8 @@
 
 namespace plait {
 
+inline constexpr int64_t kHugePage = int64_t{2} << 20;
+
 // Bytes aligned to a cache line, on huge pages where they are many. Throws when memory runs out.
 std::shared_ptr<void> allocate(int64_t bytes);
 

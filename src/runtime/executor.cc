@@ -46,7 +46,8 @@ void Executor::cut_round(int64_t first_row) {
                     .row_in_array = bound.position + skipped,
                     .symbol = bound.symbol,
                     .format = chunk.type.format,
-                    .buffer = chunk.buffer};
+                    .buffer = chunk.buffer,
+                    .is_one_way = chunk.is_one_way && !monitor_.is_crowded()};
   }
 }
 

@@ -61,6 +61,7 @@ class Monitor {
 
   // The ranks of this host that have left the group or died.
   std::vector<int> gone_ranks() const;
+  bool is_crowded() const { return board_.is_crowded; }
   const Patience& patience() const { return patience_; }
   // Null if all ranks share this host.
   Remote* remote() { return remote_ ? &*remote_ : nullptr; }

@@ -101,12 +101,14 @@ class Compiler {
       }
     }
     // A transfer between hosts needs its slots to stay side by side.
-    const auto partners =
-        ranks_by_host(schedule_.goal).size() == 1 ? trades_.partners() : std::map<Slot, Slot>();
+    if (ranks_by_host(schedule_.goal).size() > 1) trades_ = {};
+    const std::map<Slot, Slot> partners = trades_.partners();
     program.has_trades = !partners.empty();
     for (Chunk& chunk : program.chunks) {
+      if (chunk.buffer != Buffer::scratch) continue;
       const auto partner = partners.find(chunk.slot());
       chunk.traded = partner != partners.end() ? partner->second : chunk.slot();
+      chunk.is_one_way = partner == partners.end() && trades_.has_one_reader(chunk.slot());
     }
   }
 

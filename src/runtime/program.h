@@ -26,6 +26,7 @@ struct Program {
     ChunkType type;
     int index = 0;  // in the window, among the slots of its format
     Slot traded{};  // where scratch lies in the rounds that trade
+    bool is_one_way = false;
   };
 
   // Slots that follow each other, to or from another host.

@@ -44,6 +44,12 @@ class Trades {
     return partners;
   }
 
+  // Whether just one other rank reads the slot.
+  bool has_one_reader(const Slot& slot) const {
+    const auto found = readers_.find(slot);
+    return found != readers_.end() && found->second != kSeveral;
+  }
+
  private:
   static constexpr int kSeveral = -1;
 

@@ -18,6 +18,8 @@ struct Operand {
   int symbol = 0;            // of its block
   Format format = Format::input;
   Buffer buffer = Buffer::input;
+  // Scratch that one peer on another core reads, and never writes in its turn.
+  bool is_one_way = false;
 };
 
 // What a call's tasks do with their rows. The executor decides only when, and on which. All rows of

@@ -130,8 +130,8 @@ def test_shared_arrays_are_read_in_place_and_outlive_their_group():
         group.all_reduce(x, out=x)
         return x, group.explain()
 
-    for x, reason in on_ranks("aa", body):
-        assert (x == 3).all()
+    for x, reason in on_ranks("aaa", body):
+        assert (x == 6).all()
         assert reason.startswith("all_reduce: direct on shared arrays: the model predicts one_shot")
 
 

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "core/fail.h"
+#include "platform/memory.h"
 #include "runtime/shm/segment.h"
 
 namespace plait {
@@ -45,7 +46,7 @@ std::shared_ptr<void> Heap::allocate(int64_t bytes) {
     const std::lock_guard lock(mutex_);
     for (const auto& [start, length] : taken_) {
       if (start - offset >= size) break;
-      offset = start + length;
+      offset = round_up(start + length, size >= kHugePage ? kHugePage : 1);
     }
     if (size > first_ + stretch_ - offset) {
       fail("empty: no room for {} more bytes in this rank's {} of shared memory", bytes, stretch_);
@@ -56,6 +57,9 @@ std::shared_ptr<void> Heap::allocate(int64_t bytes) {
     }
     taken_[offset] = size;
   }
+  // MADV_COLLAPSE, from Linux 6.1 on: by default shared memory gets huge pages in no other way.
+  constexpr int kCollapse = 25;
+  if (size >= kHugePage) madvise(base + offset, size, kCollapse);  // only a hint
   return {base + offset, [heap = shared_from_this(), offset](void*) { heap->release(offset); }};
 }
 

@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "core/fail.h"
+#include "platform/memory.h"
 
 namespace plait {
 namespace {
@@ -17,7 +18,7 @@ int64_t segment_bytes(int ranks) {
   if (ranks > kMaxRanksOfHost) {
     fail("a host holds at most {} ranks of a group, not {}", kMaxRanksOfHost, ranks);
   }
-  return sizeof(Board) + ranks * sizeof(Window);
+  return round_up(static_cast<int64_t>(sizeof(Board) + ranks * sizeof(Window)), getpagesize());
 }
 
 struct flock lock_on_byte(int index) {
@@ -33,9 +34,17 @@ Descriptor make_memory_file(int64_t bytes) {
 }
 
 void* map_memory_file(const Descriptor& file, size_t bytes) {
-  void* memory =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file.get(), 0);
-  if (memory == MAP_FAILED) fail_system("map shared memory");
+  // Huge pages need an address that is aligned as the offset in the file is.
+  void* room = mmap(nullptr, bytes + kHugePage, PROT_NONE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) fail_system("find addresses for shared memory");
+  const size_t before = -reinterpret_cast<size_t>(room) % kHugePage;
+  std::byte* memory = static_cast<std::byte*>(room) + before;
+  if (before != 0) munmap(room, before);
+  munmap(memory + bytes, kHugePage - before);
+  if (mmap(memory, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE,
+           file.get(), 0) == MAP_FAILED)
+    fail_system("map shared memory");
   // A core dump would create every page.
   madvise(memory, bytes, MADV_DONTDUMP);
   return memory;
