@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace plait::cli {
@@ -26,6 +27,12 @@ struct BenchArguments {
   bool in_place = false;
   bool shared = false;
 };
+
+inline constexpr std::string_view kOneRankOperations[] = {"linear", "grouped_linear", "matmul",
+                                                          "grouped_matmul", "addr"};
+
+// Throws unless all the given sizes are positive.
+std::vector<int64_t> given_or(const std::vector<int64_t>& given, const std::vector<int64_t>& usual);
 
 // Each returns the exit status: 1 if any result was wrong.
 int bench_on_one_rank(const BenchArguments& arguments);

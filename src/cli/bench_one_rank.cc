@@ -149,25 +149,16 @@ struct Operation {
   std::vector<int64_t> m, n, k;  // the defaults
 };
 
-std::vector<int64_t> given_or(const std::vector<int64_t>& given,
-                              const std::vector<int64_t>& usual) {
-  for (const int64_t size : given) {
-    if (size < 1) fail("bench: m, n and k must be positive, not {}", size);
-  }
-  return given.empty() ? usual : given;
-}
-
 }  // namespace
 
 int bench_on_one_rank(const BenchArguments& arguments) {
-  constexpr std::string_view kNames[] = {"linear", "grouped_linear", "matmul", "grouped_matmul",
-                                         "addr"};
   const Operation operations[] = {{&Bench::linear, {1, 4, 16, 64, 512}, {4096}, {4096}},
                                   {&Bench::grouped_linear, {16, 64, 256, 1024}, {1024}, {2048}},
                                   {&Bench::matmul, {16, 128, 1024}, {1024}, {1024}},
                                   {&Bench::grouped_matmul, {256, 1024}, {512}, {512}},
                                   {&Bench::addr, {64, 1024, 8192}, {4096}, {1}}};
-  const Operation& operation = operations[index_of_name("operation", arguments.operation, kNames)];
+  const Operation& operation =
+      operations[index_of_name("operation", arguments.operation, kOneRankOperations)];
   const bool is_addr = operation.run == &Bench::addr;
   if (!arguments.weights.empty() && !arguments.operation.ends_with("linear")) {
     fail("bench: --weights is for linear and grouped_linear; {} takes --dtype",

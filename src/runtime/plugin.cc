@@ -7,8 +7,10 @@
 
 namespace plait {
 
+std::string mpi_plugin_path() { return plugin_path("PLAIT_MPI_PLUGIN", "libplait_mpi.so"); }
+
 MpiWorld open_mpi_world(std::optional<int> communicator, const Greeting& own) {
-  const std::string path = plugin_path("PLAIT_MPI_PLUGIN", "libplait_mpi.so");
+  const std::string path = mpi_plugin_path();
   // Global, because Open MPI's own plug-ins look for its symbols there.
   void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* entry = plugin != nullptr ? dlsym(plugin, "plait_open_mpi_world") : nullptr;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "plait/transport.h"
@@ -22,6 +23,9 @@ struct MpiWorld {
   std::vector<Greeting> greetings;  // of every rank
   std::shared_ptr<Transport> transport;
 };
+
+// Where the plug-in is looked for.
+std::string mpi_plugin_path();
 
 // On a communicator's Fortran handle, or else on MPI_COMM_WORLD, starting MPI if nobody has.
 MpiWorld open_mpi_world(std::optional<int> communicator, const Greeting& own);

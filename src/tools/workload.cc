@@ -115,7 +115,8 @@ bool is_product(const TensorView& result, const TensorView& x, const TensorView&
     double magnitude = 0;
     double squares = 0;
     for (int64_t k = 0; k < depth; ++k) {
-      const double weight = element_of(w, i % columns * w.strides[0] + k * w.strides[1]);
+      const double weight =
+          element_of(w, i % columns * w.strides[0] + k % w.shape[1] * w.strides[1]);
       const double term = element_of(x, i / columns * depth + k) * weight;
       sum += term;
       magnitude += std::abs(term);
@@ -167,6 +168,13 @@ LinearOptions options_for(const TensorView& x, const TensorView& out) {
   return options;
 }
 
+Timing timing_of(std::vector<double> seconds) {
+  std::sort(seconds.begin(), seconds.end());
+  const size_t count = seconds.size();
+  const double median = seconds[count / 2];
+  return {median, (seconds[count - 1 - count / 4] - seconds[count / 4]) / median};
+}
+
 std::vector<Timing> time_in_turn(int count, double seconds, FunctionRef<void(int)> run) {
   constexpr double kRounds = 15;
   double first = 1e9;
@@ -179,11 +187,8 @@ std::vector<Timing> time_in_turn(int count, double seconds, FunctionRef<void(int
       samples[index].push_back(seconds_of(calls, index, run));
   }
   std::vector<Timing> timings;
-  for (std::vector<double>& times : samples) {
-    std::sort(times.begin(), times.end());
-    const double median = times[rounds / 2];
-    timings.push_back({median, (times[rounds - 1 - rounds / 4] - times[rounds / 4]) / median});
-  }
+  timings.reserve(count);
+  for (const std::vector<double>& times : samples) timings.push_back(timing_of(times));
   return timings;
 }
 

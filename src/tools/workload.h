@@ -27,6 +27,7 @@ double element_of(const TensorView& array, int64_t index);
 
 // Whether some of the result's elements, spread over all of it, are x times w transposed. All three
 // are dense, but for w, which may be transposed. The tolerance follows from the operands.
+// An x that is wider than w holds several side by side, whose products add up.
 bool is_product(const TensorView& result, const TensorView& x, const TensorView& w,
                 bool x_was_quantised = false);
 
@@ -53,6 +54,8 @@ struct Timing {
   double median = 0;  // seconds
   double spread = 0;  // from quartile to quartile, as a share of the median
 };
+
+Timing timing_of(std::vector<double> seconds);
 
 // Times run(0) ... run(count - 1) in turn, for about `seconds` each and at least five rounds.
 std::vector<Timing> time_in_turn(int count, double seconds, FunctionRef<void(int)> run);

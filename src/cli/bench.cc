@@ -1,0 +1,71 @@
+#include "cli/bench.h"
+
+#include <memory>
+
+#include "cli/command.h"
+#include "core/fail.h"
+#include "core/names.h"
+#include "plait/operation.h"
+#include "tools/launcher.h"
+
+namespace plait::cli {
+namespace {
+
+int bench(const BenchArguments& given) {
+  std::vector<std::string_view> names(std::begin(kOneRankOperations), std::end(kOneRankOperations));
+  for (int i = 1; i < kOperationCount; ++i) names.push_back(name_of(static_cast<Operation>(i)));
+  const bool is_on_group =
+      index_of_name("operation", given.operation, names) >= std::ssize(kOneRankOperations);
+  const bool is_collective = is_on_group && !is_fused(parse_operation(given.operation));
+  const auto only_if = [&](bool applies, bool is_given, std::string_view options) {
+    if (is_given && !applies) fail("bench: {} takes no {}", given.operation, options);
+  };
+  only_if(is_on_group, given.ranks != 0 || !given.algorithm.empty(), "--ranks or --algorithm");
+  only_if(is_collective,
+          given.in_place || given.shared || !(given.op + given.min_bytes + given.max_bytes).empty(),
+          "--op, --in-place, --shared, --min-bytes or --max-bytes");
+  only_if(!is_collective,
+          given.m.size() + given.n.size() + given.k.size() + given.weights.size() != 0,
+          "-m, -n, -k or --weights");
+  if (!is_on_group) return bench_on_one_rank(given);
+  return given.ranks == 0 ? bench_on_group(given)
+                          : launch(given.ranks, [&] { return bench_on_group(given); });
+}
+
+const Registration kBench([] {
+  const auto given = std::make_shared<BenchArguments>();
+  return Command{
+      "bench",
+      "Check and time an operation over a range of sizes",
+      {{"operation", "Such as linear, matmul, all_reduce or linear_all_reduce", &given->operation,
+        true},
+       {"--dtype", "Of the input; float32 by default", &given->dtype},
+       {"--threads", "Of each rank", &given->threads},
+       {"--csv", "Print values with commas between", &given->csv},
+       {"-m", "Rows, such as 1,16,512", &given->m},
+       {"-n", "Columns of the result", &given->n},
+       {"-k", "Columns of the input", &given->k},
+       {"--weights", "Such as bf16, fp32-plain, int8, fp8-g128 or int4-g32-a8", &given->weights},
+       {"--ranks", "Start this many. Without it, join the ranks that mpirun or `plait run` started",
+        &given->ranks},
+       {"-b,--min-bytes", "A collective's first size; each next is four times as large",
+        &given->min_bytes},
+       {"-e,--max-bytes", "Its last, such as 64M", &given->max_bytes},
+       {"--op", "A reduction's operator", &given->op},
+       {"--algorithm", "In place of the planner's choice", &given->algorithm},
+       {"--in-place", "Write the result over the input", &given->in_place},
+       {"--shared", "Use arrays from group.empty", &given->shared}},
+      [given] { return bench(*given); }};
+});
+
+}  // namespace
+
+std::vector<int64_t> given_or(const std::vector<int64_t>& given,
+                              const std::vector<int64_t>& usual) {
+  for (const int64_t size : given) {
+    if (size < 1) fail("bench: m, n and k must be positive, not {}", size);
+  }
+  return given.empty() ? usual : given;
+}
+
+}  // namespace plait::cli
