@@ -15,7 +15,7 @@ namespace plait {
 
 struct KernelDescription {
   std::string name;
-  // "linear", which also serves matmul and the grouped operations, or "addr".
+  // "linear", which also serves matmul and the grouped operations, "addr" or "reduce".
   std::string kind;
   std::string device;
   std::string instruction_set;
@@ -71,7 +71,8 @@ struct KernelFilters {
   std::string device;
 };
 
-// The kernels that this machine can run. Throws for a filter's value that has no meaning.
+// The kernels that this machine can run. The GPU's are listed only for the device "cuda", and only
+// if that back end is installed. Throws for a filter's value that has no meaning.
 std::vector<Kernel> list_kernels(const KernelFilters& filters = {});
 
 // What the CPU kernels run on: "avx512", "avx2", "neon" or "portable".

@@ -5,6 +5,7 @@
 #include "array.h"
 #include "core/fail.h"
 #include "dlpack.h"
+#include "plait/cuda.h"
 
 namespace plait::python {
 namespace {
@@ -31,7 +32,8 @@ void append_integers(nb::handle object, std::string_view operation, std::string_
                      int depth, std::vector<int64_t>& out) {
   if (nb::hasattr(object, "__dlpack__")) {
     const Array array(object, operation, argument);
-    const TensorView& view = array.view();
+    const Tensor view =
+        array.view().is_on_gpu() ? cuda::copy_to(array.view(), kCpu) : Tensor(array.view());
     if (view.shape.empty()) return out.push_back(to_integer(object, operation, argument));
     out.reserve(out.size() + view.size());
     if (view.dtype == DType::int64) return append_elements(view, view.as<int64_t>(), 0, out);

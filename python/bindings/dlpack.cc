@@ -4,6 +4,7 @@
 #include "core/fail.h"
 #include "dlpack_abi.h"
 #include "numpy.h"
+#include "platform/gpu.h"
 
 namespace plait::python {
 namespace {
@@ -54,17 +55,18 @@ DType dtype_from(nb::dlpack::dtype type) {
 
 TensorView view_from(const dl::Description& description) {
   const int32_t device = description.device.device_type;
-  if (device != dl::kCpu && device != dl::kPinnedCpu) {
-    fail("it is not in CPU memory (DLPack device type {})", device);
+  if (device != dl::kCpu && device != dl::kPinnedCpu && device != dl::kCuda) {
+    fail("it is neither in CPU memory nor on a CUDA GPU (DLPack device type {})", device);
   }
   void* data = static_cast<std::byte*>(description.data) + description.byte_offset;
   const DType dtype = dtype_from(description.dtype);
   const auto axes = static_cast<size_t>(description.ndim);
   const Dims shape(std::span(description.shape, axes));
-  const TensorView view =
+  TensorView view =
       description.strides == nullptr
           ? TensorView(data, dtype, shape)
           : TensorView(data, dtype, shape, Dims(std::span(description.strides, axes)));
+  if (device == dl::kCuda) view.device = description.device.device_id;
   if (description.data == nullptr && view.size() != 0) fail("it has no elements in memory");
   return view;
 }
@@ -99,6 +101,48 @@ bool has_pending_sign(nb::handle object, const TensorView& view) {
   return object.attr("is_conj")().is(Py_True) || object.attr("is_neg")().is(Py_True);
 }
 
+// A call goes on torch's current stream. Without torch on that GPU, it is the default stream.
+void follow_torch_stream(int device) {
+  const Torch* torch = loaded_torch();
+  if (torch == nullptr) return;
+  void* stream = nullptr;
+  if (torch->exchange != nullptr) {
+    if (torch->exchange->current_stream(dl::kCuda, device, &stream) != 0) throw nb::python_error();
+  } else {
+    const nb::object current = loaded_module("torch").attr("cuda").attr("current_stream")(device);
+    stream = PyLong_AsVoidPtr(nb::object(current.attr("cuda_stream")).ptr());
+  }
+  cuda::set_stream(device, stream);
+}
+
+// DLPack's number for the stream on which the array will be used, or None off a GPU.
+nb::object stream_for(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack_device__")) return nb::none();
+  const nb::object place = object.attr("__dlpack_device__")();
+  if (PyLong_AsLong(nb::object(place[0]).ptr()) != dl::kCuda) return nb::none();
+  const int device = to_int(nb::object(place[1]), "__dlpack_device__", "its number");
+  const nb::handle torch = loaded_module("torch");
+  if (torch && torch.attr("cuda").attr("is_initialized")().is(Py_True)) follow_torch_stream(device);
+  void* const stream = cuda::stream(device);
+  return nb::int_(stream != nullptr ? reinterpret_cast<intptr_t>(stream) : dl::kDefaultStream);
+}
+
+// The consumer names its stream, which must then wait for the call's.
+void hand_over(const TensorView& result, cuda::Stream made_on, const nb::kwargs& keywords) {
+  if (!result.is_on_gpu()) return;
+  const nb::handle given = PyDict_GetItemString(keywords.ptr(), "stream");
+  const int64_t number =
+      given && !given.is_none() ? to_integer(given, "__dlpack__", "stream") : dl::kDefaultStream;
+  if (number == dl::kNoStream) return;
+  cuda::order_streams(
+      made_on,
+      {result.device, number == dl::kDefaultStream ? nullptr : reinterpret_cast<void*>(number)});
+}
+
+decltype(dl::Description::device) device_of(const TensorView& view) {
+  return {view.is_on_gpu() ? dl::kCuda : dl::kCpu, std::max(view.device, 0)};
+}
+
 // A copy of the tensor's handle, kept until the consumer releases it.
 template <typename Managed>
 Managed* export_tensor(const Tensor& tensor) {
@@ -109,7 +153,7 @@ Managed* export_tensor(const Tensor& tensor) {
   auto* holder = new Holder{.tensor = tensor};
   dl::Description& description = holder->managed.description;
   description.data = tensor.data;
-  description.device = {dl::kCpu, 0};
+  description.device = device_of(tensor);
   description.ndim = tensor.shape.size();
   description.dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype)],
                        static_cast<uint8_t>(8 * size_of(tensor.dtype)), 1};
@@ -140,17 +184,21 @@ TensorView view_dlpack(nb::handle object, nb::object& keep_alive) {
       view = view_capsule(keep_alive = torch->to_dlpack(resolved));
       view.writable = false;
     }
+    if (view.is_on_gpu()) follow_torch_stream(view.device);
     return view;
   }
   if (!nb::hasattr(object, "__dlpack__")) {
     fail("expected a NumPy array, torch tensor or DLPack tensor, not {}",
          nb::inst_name(object).c_str());
   }
+  nb::dict keywords;
+  if (nb::object stream = stream_for(object); !stream.is_none()) keywords["stream"] = stream;
   try {
-    keep_alive = object.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0));
+    keep_alive = object.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0), **keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    keep_alive = object.attr("__dlpack__")();  // as DLPack asks, for producers older than 1.0
+    keep_alive =
+        object.attr("__dlpack__")(**keywords);  // as DLPack asks, for producers older than 1.0
   }
   return view_capsule(keep_alive);
 }
@@ -167,11 +215,22 @@ nb::object to_torch(const Tensor& tensor) {
 
 nb::object to_dlpack_kind(const Tensor& tensor, nb::handle like) {
   if (torch_of(like) != nullptr) return to_torch(tensor);
-  if (!nb::hasattr(like, "__array_namespace__")) return to_numpy(tensor);
+  const bool has_namespace = nb::hasattr(like, "__array_namespace__");
+  if (!has_namespace && !tensor.is_on_gpu()) return to_numpy(tensor);
+  const cuda::Stream stream = tensor.is_on_gpu() ? cuda::stream_of(tensor.device) : cuda::Stream();
+  const auto [type, number] = device_of(tensor);
   const nb::object exporter = nb::module_::import_("types").attr("SimpleNamespace")(
-      "__dlpack__"_a = nb::cpp_function([tensor](const nb::kwargs&) { return to_capsule(tensor); }),
-      "__dlpack_device__"_a = nb::cpp_function([] { return nb::make_tuple(dl::kCpu, 0); }));
-  return like.attr("__array_namespace__")().attr("from_dlpack")(exporter);
+      "__dlpack__"_a = nb::cpp_function([tensor, stream](const nb::kwargs& keywords) {
+        hand_over(tensor, stream, keywords);
+        return to_capsule(tensor);
+      }),
+      "__dlpack_device__"_a = nb::cpp_function(
+          [type = type, number = number] { return nb::make_tuple(type, number); }));
+  const nb::object library =
+      has_namespace ? like.attr("__array_namespace__")()
+                    : nb::module_::import_(
+                          nb::object(like.type().attr("__module__").attr("partition")(".")[0]));
+  return library.attr("from_dlpack")(exporter);
 }
 
 bool is_torch_dtype(nb::handle object) {

@@ -13,8 +13,8 @@ namespace nb = nanobind;
 // The view is good while both `object` and `keep_alive` live.
 TensorView view_dlpack(nb::handle object, nb::object& keep_alive);
 
-// The tensor as an array of the library that `like` belongs to. That is NumPy where `like` does
-// not say how to make one.
+// The tensor as an array of the library that `like` belongs to. Where `like` does not say how to
+// make one, that is NumPy, or on a GPU the package that defines its type.
 nb::object to_dlpack_kind(const Tensor& tensor, nb::handle like);
 
 // Whether it is torch's dtype object, such as torch.bfloat16.

@@ -10,7 +10,11 @@ namespace plait::python::dl {
 using Description = nanobind::dlpack::dltensor;
 
 inline constexpr int32_t kCpu = 1;
+inline constexpr int32_t kCuda = 2;
 inline constexpr int32_t kPinnedCpu = 3;
+// Values of `stream` for __dlpack__.
+inline constexpr int64_t kNoStream = -1;
+inline constexpr int64_t kDefaultStream = 1;
 inline constexpr uint64_t kReadOnly = 1;
 inline constexpr uint64_t kCopied = 2;
 

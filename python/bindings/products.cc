@@ -32,8 +32,20 @@ nb::object call_grouped_linear(nb::handle x, nb::handle experts, nb::handle coun
   std::vector<int64_t> count_values;
   std::vector<int64_t> end_values;
   ExpertRows rows;
-  if (!counts.is_none()) rows.counts = count_values = to_integers(counts, kName, "counts");
-  if (!ends.is_none()) rows.ends = end_values = to_integers(ends, kName, "ends");
+  // Those that lie on the GPU stay there.
+  const auto on_gpu = [&](nb::handle object, std::string_view argument,
+                          std::optional<Array>& array) -> const TensorView* {
+    if (!input.view().is_on_gpu() || !nb::hasattr(object, "__dlpack__")) return nullptr;
+    return array.emplace(object, kName, argument).view().is_on_gpu() ? &array->view() : nullptr;
+  };
+  std::optional<Array> count_array;
+  std::optional<Array> end_array;
+  rows.gpu_counts = on_gpu(counts, "counts", count_array);
+  rows.gpu_ends = on_gpu(ends, "ends", end_array);
+  if (!counts.is_none() && rows.gpu_counts == nullptr)
+    rows.counts = count_values = to_integers(counts, kName, "counts");
+  if (!ends.is_none() && rows.gpu_ends == nullptr)
+    rows.ends = end_values = to_integers(ends, kName, "ends");
   const Tensor result = without_gil(
       [&] { return grouped_linear(input.view(), weight.view(), rows, options.options()); });
   return result_or_out(result, input, out);

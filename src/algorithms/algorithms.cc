@@ -26,7 +26,7 @@ struct Algorithm {
 };
 
 // Where the model cannot tell two apart, the planner takes the earlier.
-constexpr std::array<Algorithm, 10> kAlgorithms{{
+constexpr std::array<Algorithm, 11> kAlgorithms{{
     {"one_shot", one_shot, ~set_of(custom), Planned::always},
     {"two_shot", two_shot, set_of(all_reduce, reduce, broadcast, linear_all_reduce),
      Planned::always},
@@ -36,6 +36,7 @@ constexpr std::array<Algorithm, 10> kAlgorithms{{
      Planned::across_hosts},
     {"pairwise", pairwise, set_of(reduce_scatter, all_gather, all_to_all), Planned::across_hosts},
     {"pipelined", pipelined, kLayers, Planned::across_hosts},
+    {"overlapped", overlapped, kLayers, Planned::never},
     {"ring", ring, set_of(all_reduce, reduce_scatter, all_gather), Planned::never},
     {"halving_doubling", halving_doubling, set_of(all_reduce, reduce_scatter, all_gather),
      Planned::never},
@@ -48,6 +49,7 @@ bool suits(const Algorithm& algorithm, const Goal& goal) {
   if (algorithm.make == direct && (!goal.shared_arrays || ranks_by_host(goal).size() > 1)) {
     return false;
   }
+  if (algorithm.make == overlapped && ranks_by_host(goal).size() > 1) return false;
   return has(algorithm.operations, goal.operation);
 }
 

@@ -12,6 +12,8 @@ Schedule hierarchical(Goal goal);  // a block, or a host's sum, crosses to each 
 Schedule pairwise(Goal goal);      // in step i, each rank sends to the one i places on
 // A fused layer in tiles, so that one is in transit while the next is multiplied.
 Schedule pipelined(Goal goal);
+// The same within one host, for ranks that can move data while they multiply, as GPUs can.
+Schedule overlapped(Goal goal);
 
 Schedule ring(Goal goal);
 Schedule halving_doubling(Goal goal);

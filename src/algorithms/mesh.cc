@@ -1,3 +1,6 @@
+#include <numeric>
+#include <utility>
+
 #include "algorithms/algorithms.h"
 #include "algorithms/connect.h"
 #include "algorithms/layer.h"
@@ -33,6 +36,15 @@ Schedule pipelined(Goal goal) {
   // most. More tiles would read the weights more often.
   constexpr int kTiles = 8;
   return fused_layer(with_a_part_each(std::move(goal)), through_hosts, kTiles);
+}
+
+Schedule overlapped(Goal goal) {
+  // With a host for each rank, every tile travels by itself, and the canonical order is the same.
+  const std::vector<int> hosts = std::exchange(goal.hosts, std::vector<int>(goal.ranks));
+  std::iota(goal.hosts.begin(), goal.hosts.end(), 0);
+  Schedule schedule = pipelined(std::move(goal));
+  schedule.goal.hosts = hosts;
+  return schedule;
 }
 
 Schedule direct(Goal goal) {

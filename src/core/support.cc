@@ -17,7 +17,7 @@ struct Row {
   EnumSet ops;
   EnumSet dtypes;
   EnumSet out_dtypes;  // none: the input's
-  EnumSet engines = set_of(Engine::shared_memory, Engine::mpi);
+  EnumSet engines = set_of(Engine::shared_memory, Engine::mpi, Engine::cuda);
   EnumSet modes = set_of(Mode::call, Mode::plan);
 };
 
@@ -41,7 +41,9 @@ constexpr std::array<Row, 6> kRows{{
     {kLayers, kAll, kLayerFloats | set_of(int8), kLayerFloats},
 }};
 
-std::string_view name_of(Engine engine) { return engine == Engine::mpi ? "MPI" : "shared memory"; }
+std::string_view name_of(Engine engine) {
+  return engine == Engine::cuda ? "CUDA" : engine == Engine::mpi ? "MPI" : "shared memory";
+}
 std::string_view name_of(Mode mode) { return mode == Mode::plan ? "plan" : "call"; }
 
 template <typename Enum>
@@ -99,7 +101,7 @@ std::string support_table() {
                          list<Operation>(row.operations, kOperationCount),
                          row.ops == kAll ? "-" : list<ReduceOp>(row.ops, kReduceOpCount),
                          list<DType>(row.dtypes, kDTypeCount), outputs_of(row),
-                         list<Engine>(row.engines, 2), list<Mode>(row.modes, 2));
+                         list<Engine>(row.engines, 3), list<Mode>(row.modes, 2));
   }
   return table;
 }

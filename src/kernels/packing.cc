@@ -184,37 +184,45 @@ std::shared_ptr<const Weights> copy_weights(const Weights& packed) {
   return {writer, &writer->weights};
 }
 
-void dequantise_weights(const Weights& packed, float* values) {
+void unpack_weights(const Weights& packed, FunctionRef<void(const UnpackedRun&)> visit) {
   const WeightFormat& format = packed.format;
   const Segments segments = packed.segments();
   const int shift = log2_line_depth(format.kind);
   for_each_panel(packed, [&](int64_t expert, int64_t panel) {
     const int64_t index = expert * packed.panels() + panel;
     const Range rows = packed.rows_of_panel(panel);
+    std::vector<float> values;
     for (int64_t segment = 0; segment < segments.count; ++segment) {
       const std::byte* header =
           packed.data + index * packed.column_stride + segment * segments.bytes;
       const std::byte* lines = header + format.header_bytes();
       const Range range = segments.range(segment);
+      values.resize(range.size());
       for (int64_t column = 0; column < rows.size(); ++column) {
-        float scale = 1;
-        float offset = -0.0F;  // adding it changes nothing, not even a zero's sign
+        UnpackedRun run{expert, rows.begin + column, range.begin, values};
         if (format.group_size != 0) {
-          scale =
+          run.scale =
               format.short_scales ? read<BFloat16>(header, column) : read<float>(header, column);
-          if (format.has_offsets) offset = read<float>(header + format.scale_bytes(), column);
+          if (format.has_offsets) run.offset = read<float>(header + format.scale_bytes(), column);
         } else if (is_quantised(format.kind)) {
-          scale = packed.column_scales[index * kPanelColumns + column];
-          if (format.has_offsets) offset = packed.column_offsets[index * kPanelColumns + column];
+          run.scale = packed.column_scales[index * kPanelColumns + column];
+          if (format.has_offsets)
+            run.offset = packed.column_offsets[index * kPanelColumns + column];
         }
-        float* row = values + (expert * packed.columns + rows.begin + column) * packed.depth;
         for (int64_t k = 0; k < range.size(); ++k) {
           const std::byte* line = lines + (k >> shift) * kLineBytes;
-          row[range.begin + k] =
-              (element_of(format.kind, line, column, k & ((1 << shift) - 1)) + offset) * scale;
+          values[k] = element_of(format.kind, line, column, k & ((1 << shift) - 1));
         }
+        visit(run);
       }
     }
+  });
+}
+
+void dequantise_weights(const Weights& packed, float* values) {
+  unpack_weights(packed, [&](const UnpackedRun& run) {
+    float* to = values + (run.expert * packed.columns + run.row) * packed.depth + run.first;
+    for (const float value : run.values) *to++ = (value + run.offset) * run.scale;
   });
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
+#include "core/function_ref.h"
 #include "kernels/weights.h"
 
 // Between plain arrays and the packed format. The work is spread over the calling rank's threads.
@@ -30,6 +32,18 @@ std::shared_ptr<const Weights> quantise_weights(const Weights& plain, const Weig
 
 // The same weights, in memory of their own.
 std::shared_ptr<const Weights> copy_weights(const Weights& packed);
+
+// A stretch of one row as it is stored: it stands for (value + offset) * scale.
+struct UnpackedRun {
+  int64_t expert = 0;
+  int64_t row = 0;
+  int64_t first = 0;  // along K
+  std::span<const float> values;
+  float scale = 1;
+  float offset = -0.0F;  // adding it changes nothing, not even a zero's sign
+};
+// Visits all of them. One thread has all the runs of a row.
+void unpack_weights(const Weights& packed, FunctionRef<void(const UnpackedRun&)> visit);
 
 // Writes [experts][N][K].
 void dequantise_weights(const Weights& packed, float* values);

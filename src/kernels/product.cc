@@ -1,5 +1,6 @@
 #include "kernels/product.h"
 
+#include "kernels/cuda/product.h"
 #include "kernels/scheduler.h"
 #include "platform/parallel.h"
 
@@ -15,6 +16,8 @@ RowBlock rows_of(const RowBlock& block, Range rows, DType x_dtype, const Epilogu
 }
 
 void multiply(std::span<const Product> products) {
+  if (!products.empty() && products.front().weights->device != kCpu)
+    return cuda::multiply(products);
   const int available = num_threads();
   const Scheduler scheduler(products, available, available > 1 ? nodes_of_rank() : 1);
   parallel_for(scheduler.threads(), [&](int thread) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "kernels/cuda/small_kernels.h"
 #include "kernels/panels.h"
 
 namespace plait::kernels {
@@ -131,6 +132,7 @@ void reorder(const void* from, const Layout& source, void* to, const Layout& des
 }
 
 void reorder(const TensorView& from, const TensorView& to) {
+  if (to.is_on_gpu()) return cuda::copy(from, to);
   Layout::Level levels[kMaxAxes][2];
   copy_array(from.data, to.data, from.shape, size_of(from.dtype), [&](int axis) {
     levels[axis][0] = {from.shape[axis], from.strides[axis]};

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "kernels/cuda/small_kernels.h"
 #include "kernels/tiling.h"
 #include "ops/array_forms.h"
 #include "ops/shapes.h"
@@ -85,11 +87,36 @@ bool runs_transposed(const Dims& shape, const std::optional<TensorView>& out) {
 
 // x broadcast, and turned as the loop sees it.
 TensorView as_matrix(const TensorView& x, const Dims& shape, bool is_transposed) {
-  TensorView matrix(x.data, x.dtype, shape, {0, 0});
+  TensorView matrix = TensorView(x.data, x.dtype, shape, {0, 0}).on(x.device);
   for (int axis = 0; axis < x.shape.size(); ++axis) {
     if (x.shape[axis] != 1) matrix.strides[axis + 2 - x.shape.size()] = x.strides[axis];
   }
   return is_transposed ? transposed(matrix) : matrix;
+}
+
+// `x` and `out` are turned as the loop sees them.
+void enqueue_addr(const TensorView& x, const TensorView& u, const TensorView& v,
+                  const AddrOptions& options, bool is_transposed, const Rows& out) {
+  with_types(x.dtype, [&]<typename Element, typename Factor>(Element, Factor) {
+    const auto alpha = factor_of<Factor>(options.alpha, "alpha");
+    const auto beta = factor_of<Factor>(options.beta, "beta");
+    const TensorView& of_rows = is_transposed ? v : u;
+    const TensorView& of_columns = is_transposed ? u : v;
+    cuda::launch(cuda::Addr<Element, Factor>{.rows = x.shape[0],
+                                             .columns = x.shape[1],
+                                             .x = beta == 0 ? nullptr : x.as<Element>(),
+                                             .x_strides = {x.strides[0], x.strides[1]},
+                                             .u = of_rows.as<Element>(),
+                                             .u_stride = of_rows.strides[0],
+                                             .v = of_columns.as<Element>(),
+                                             .v_stride = of_columns.strides[0],
+                                             .out = static_cast<Element*>(out.data),
+                                             .out_stride = out.stride,
+                                             .beta = beta,
+                                             .u_scale = is_transposed ? Factor{1} : alpha,
+                                             .v_scale = is_transposed ? alpha : Factor{1}},
+                 x.device);
+  });
 }
 
 }  // namespace
@@ -97,11 +124,14 @@ TensorView as_matrix(const TensorView& x, const Dims& shape, bool is_transposed)
 const kernels::AddrKernel& addr_kernel_for(const TensorView& x, const TensorView& u,
                                            const TensorView& v, const AddrOptions& options) {
   const Dims shape = addr_shape(x.shape, u.shape, v.shape);
+  check_device("addr", "u", u.device, x.device);
+  check_device("addr", "v", v.device, x.device);
   if (u.dtype != x.dtype || v.dtype != x.dtype) {
     fail("addr: x, u and v must have one dtype, but are {}, {} and {}", name_of(x.dtype),
          name_of(u.dtype), name_of(v.dtype));
   }
   if (options.out) {
+    check_device("addr", "out", options.out->device, x.device);
     check_output("addr", *options.out, shape, x.dtype);
     if (!same_elements(*options.out, x))
       check_apart("addr", *options.out, x, "x, and is not the same array");
@@ -133,13 +163,18 @@ Tensor addr(const TensorView& x, const TensorView& u, const TensorView& v,
             const AddrOptions& options) {
   const kernels::AddrKernel& kernel = addr_kernel_for(x, u, v, options);
   const Dims shape{u.shape[0], v.shape[0]};
-  Tensor result = options.out ? Tensor(*options.out) : empty(shape, x.dtype);
+  Tensor result = options.out ? Tensor(*options.out) : empty(shape, x.dtype, x.device);
   if (result.size() == 0) return result;
 
   const bool is_transposed = runs_transposed(shape, options.out);
   const TensorView target = is_transposed ? transposed(result) : result;
-  Output output("addr", &target, target.shape, x.dtype);
+  Output output("addr", &target, target.shape, x.dtype, x.device);
   const TensorView matrix = as_matrix(x, shape, is_transposed);
+  if (x.is_on_gpu()) {
+    enqueue_addr(matrix, u, v, options, is_transposed, output.rows());
+    output.finish();
+    return result;
+  }
   Scratch x_copy;
   const bool reads_rows = kernel.form == AddrForm::added || kernel.form == AddrForm::scaled;
   const Rows rows = reads_rows ? as_rows(matrix, x_copy) : Rows{matrix.data, matrix.strides[0]};

@@ -1,7 +1,10 @@
 #include "ops/array_forms.h"
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "kernels/copy.h"
+#include "kernels/cuda/small_kernels.h"
 #include "kernels/reorder.h"
 
 namespace plait {
@@ -49,7 +52,8 @@ std::optional<int64_t> row_stride_of(const TensorView& view) {
 
 TensorView dense_like(const TensorView& view, Scratch& scratch) {
   TensorView dense(nullptr, view.dtype, view.shape);
-  dense.data = scratch.reserve(dense.bytes());
+  dense.data = scratch.reserve(dense.bytes(), view.device);
+  dense.device = view.device;
   return dense;
 }
 
@@ -62,9 +66,18 @@ TensorView as_dense(const TensorView& view, Scratch& scratch) {
 
 Tensor dense_copy_unless_dense(const TensorView& view) {
   if (view.is_dense()) return Tensor(view);
-  Tensor dense = empty(view.shape, view.dtype);
+  Tensor dense = empty(view.shape, view.dtype, view.device);
   kernels::reorder(view, dense);
   return dense;
+}
+
+void copy_bytes_on(int device, std::byte* to, const std::byte* from, int64_t bytes) {
+  device == kCpu ? copy_bytes(to, from, bytes) : cuda::copy_bytes(to, from, bytes, device);
+}
+
+void zero_bytes_on(int device, std::byte* to, int64_t bytes) {
+  if (device != kCpu) return cuda::fill({to, 0, DType::int8}, bytes, 0, device);
+  std::fill_n(to, bytes, std::byte{0});
 }
 
 Rows as_rows(const TensorView& view, Scratch& scratch) {
@@ -72,8 +85,10 @@ Rows as_rows(const TensorView& view, Scratch& scratch) {
   return {as_dense(view, scratch).data, view.shape.back()};
 }
 
-Output::Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype)
-    : result_(out != nullptr ? Tensor(*out) : empty(shape, dtype)) {
+Output::Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype,
+               int device)
+    : result_(out != nullptr ? Tensor(*out) : empty(shape, dtype, device)) {
+  check_device(operation, "out", result_.device, device);
   if (out != nullptr) check_output(operation, *out, shape, dtype);
   const auto stride = row_stride_of(result_);
   rows_ =
@@ -81,13 +96,13 @@ Output::Output(std::string_view operation, const TensorView* out, const Dims& sh
 }
 
 Tensor Output::finish() {
-  if (rows_.data != result_.data)
-    kernels::reorder({rows_.data, result_.dtype, result_.shape}, result_);
+  if (rows_.data != result_.data) kernels::reorder(dense_at(result_, rows_.data), result_);
   return std::move(result_);
 }
 
 const float* as_floats(std::string_view operation, std::string_view argument,
                        const TensorView& view, Scratch& scratch) {
+  check_device(operation, argument, view.device, kCpu);
   if (view.dtype == DType::float32) return as_dense(view, scratch).as<float>();
   auto* floats = dense_like({nullptr, DType::float32, view.shape}, scratch).as<float>();
   Scratch copy;

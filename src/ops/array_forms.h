@@ -7,7 +7,7 @@
 #include "platform/memory.h"
 
 // Arrays in the forms that the kernels take. One that has the form already is used where it lies;
-// any other is copied into the scratch.
+// any other is copied into the scratch, on its own device.
 
 namespace plait {
 
@@ -25,6 +25,14 @@ void check_apart(std::string_view operation, const TensorView& out, const Tensor
 // The elements from row to row, if the last axis is contiguous and the others make even rows.
 std::optional<int64_t> row_stride_of(const TensorView& view);
 
+// A dense array like the view, at that address on its device.
+inline TensorView dense_at(const TensorView& view, void* data) {
+  return TensorView(data, view.dtype, view.shape).on(view.device);
+}
+
+void copy_bytes_on(int device, std::byte* to, const std::byte* from, int64_t bytes);
+void zero_bytes_on(int device, std::byte* to, int64_t bytes);
+
 // With undefined contents.
 TensorView dense_like(const TensorView& view, Scratch& scratch);
 TensorView as_dense(const TensorView& view, Scratch& scratch);
@@ -41,7 +49,8 @@ Rows as_rows(const TensorView& view, Scratch& scratch);
 // A result that kernels write as rows: a new array, or the caller's `out`, which is checked here.
 class Output {
  public:
-  Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype);
+  Output(std::string_view operation, const TensorView* out, const Dims& shape, DType dtype,
+         int device);
 
   const Rows& rows() const { return rows_; }
   DType dtype() const { return result_.dtype; }
@@ -54,7 +63,7 @@ class Output {
   Scratch copy_;
 };
 
-// The values of an array of any real dtype, in row-major order.
+// The values of an array of any real dtype on the CPU, in row-major order.
 const float* as_floats(std::string_view operation, std::string_view argument,
                        const TensorView& view, Scratch& scratch);
 

@@ -1,10 +1,12 @@
 #include <array>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "kernels/instruction_sets.h"
 #include "kernels/slab.h"
 #include "ops/addr.h"
+#include "ops/gpu_catalog.h"
 #include "ops/linear_arguments.h"
 #include "plait/kernels.h"
 #include "plait/threads.h"
@@ -12,7 +14,7 @@
 namespace plait {
 namespace {
 
-constexpr std::array<std::string_view, 2> kKinds{"linear", "addr"};
+constexpr std::array<std::string_view, 3> kKinds{"linear", "addr", "reduce"};
 constexpr std::array<std::string_view, 2> kDevices{"cpu", "cuda"};
 constexpr std::array<std::string_view, 4> kLayouts{"packed", "row_major", "column_major",
                                                    "strided"};
@@ -21,6 +23,7 @@ template <typename Call>
 const Call& call_of_kind(const KernelCall& call, const std::string& name) {
   if (!std::holds_alternative<Call>(call))
     fail("{} cannot run a call of {}", name, kKinds[call.index()]);
+  check_on_cpu(name, "x", std::get<Call>(call).x);
   return std::get<Call>(call);
 }
 
@@ -119,7 +122,7 @@ std::vector<Kernel> list_kernels(const KernelFilters& filters) {
   if (!filters.layout.empty()) index_of_name("layout", filters.layout, kLayouts);
   if (!filters.device.empty()) index_of_name("device", filters.device, kDevices);
 
-  std::vector<Kernel> all;
+  std::vector<Kernel> all = filters.device == "cuda" ? gpu_kernels() : std::vector<Kernel>();
   for (const kernels::TileKernel* kernel : kernels::tile_kernels())
     all.push_back(entry_for(*kernel));
   for (const kernels::AddrKernel& kernel : kernels::addr_kernels())

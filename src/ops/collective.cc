@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
-#include "kernels/copy.h"
 #include "kernels/reorder.h"
+#include "ops/array_forms.h"
+#include "runtime/cuda/stream_executor.h"
 
 namespace plait {
 namespace {
@@ -22,10 +25,6 @@ constexpr int64_t kWorthSharingInPairBytes = 16 * kMiB;
 constexpr int64_t kStreamingBytes = 8 * kMiB;
 constexpr int64_t kUnreachable = -1;
 
-TensorView dense_at(const TensorView& view, std::byte* data) {
-  return {data, view.dtype, view.shape};
-}
-
 bool has_only_shapes(const CollectiveOptions& options) {
   return options.algorithm.empty() && options.counts.empty() && options.displacements.empty() &&
          options.send_counts.empty() && options.recv_counts.empty() &&
@@ -39,13 +38,15 @@ Collective::Collective(GroupState& group, Operation operation, const TensorView&
     : group_(group),
       operation_(operation),
       options_(options),
-      form_(group.forms[static_cast<size_t>(operation)]) {
+      form_(group.forms[static_cast<size_t>(operation)]),
+      device_(x.device) {
   const DType out_dtype = options.out_dtype.value_or(
       options.out && options.out->dtype != x.dtype && is_reduction(operation) ? options.out->dtype
                                                                               : x.dtype);
   const Header& last = form_.header;
   if (form_.shape != x.shape || last.dtype != x.dtype || last.out_dtype != out_dtype ||
-      last.op != options.op || last.root != root || !has_only_shapes(options)) {
+      last.op != options.op || last.root != root ||
+      (last.options == Header::kOnGpu) != x.is_on_gpu() || !has_only_shapes(options)) {
     work_out_form(x, root, out_dtype);
   }
   arrays_.input_stride = size_of(x.dtype);
@@ -62,11 +63,12 @@ void Collective::work_out_form(const TensorView& x, int root, DType out_dtype) {
     fail("{}: it takes no op", name_of(operation_));
   }
   check_supported({operation_ == custom ? all_reduce : operation_, x.dtype, out_dtype, options_.op,
-                   engine_of(group_)});
+                   engine_of(group_, x)});
   form_.header = {.operation = operation_,
                   .dtype = x.dtype,
                   .out_dtype = out_dtype,
                   .op = options_.op,
+                  .options = x.is_on_gpu() ? Header::kOnGpu : uint8_t{0},
                   .root = root,
                   .schedule = digest_of(options_.algorithm)};
   divide_into_parts(
@@ -75,7 +77,7 @@ void Collective::work_out_form(const TensorView& x, int root, DType out_dtype) {
   const DType accumulator = kernels::accumulator_of(out_dtype);
   Extents& extents = form_.extents;
   extents.row_bytes = {size_of(x.dtype), size_of(accumulator), size_of(out_dtype)};
-  extents.round_bytes = group_.planner.round_bytes();
+  extents.round_bytes = x.is_on_gpu() ? cuda::kWindowBytes : group_.planner.round_bytes();
   form_.input_bytes = form_.reads_x ? x.bytes() : 0;
   form_.output_bytes =
       form_.has_output ? TensorView(nullptr, out_dtype, form_.out_shape).bytes() : 0;
@@ -93,17 +95,18 @@ void Collective::work_out_form(const TensorView& x, int root, DType out_dtype) {
 void Collective::place_output() {
   if (!options_.out) {
     arrays_.own.output =
-        made_.emplace(empty(form_.out_shape, form_.header.out_dtype)).as<std::byte>();
+        made_.emplace(empty(form_.out_shape, form_.header.out_dtype, device_)).as<std::byte>();
     return;
   }
   const TensorView& out = *options_.out;
+  check_device(name_of(operation_), "out", out.device, device_);
   arrays_.own.output = out.as<std::byte>();
   const bool is_dense = out.is_dense();
   if (is_dense && out.writable && out.dtype == form_.header.out_dtype &&
       out.shape == form_.out_shape)
     return;
   check_output(name_of(operation_), out, form_.out_shape, form_.header.out_dtype);
-  arrays_.own.output = group_.output_copy.reserve(form_.output_bytes);
+  arrays_.own.output = reserve(group_.output_copy, gpu_output_copy_, form_.output_bytes);
   // The rows between the parts are to stay as they are.
   if (!form_.extents.output_starts.empty())
     kernels::reorder(out, dense_at(out, arrays_.own.output));
@@ -112,14 +115,19 @@ void Collective::place_output() {
 void Collective::place_input(const TensorView& x) {
   arrays_.own.input = x.as<std::byte>();
   if (!x.is_dense()) {
-    arrays_.own.input = group_.input_copy.reserve(form_.input_bytes);
+    arrays_.own.input = reserve(group_.input_copy, gpu_input_copy_, form_.input_bytes);
     kernels::reorder(x, dense_at(x, arrays_.own.input));
+    has_copied_input_ = true;
   } else if (std::max(arrays_.own.input, arrays_.own.output) <
              std::min(arrays_.own.input + form_.input_bytes,
                       arrays_.own.output + form_.output_bytes)) {
     is_in_place_ = lies_in_place();
     if (!is_in_place_) copy_input_aside();
   }
+}
+
+std::byte* Collective::reserve(Workspace& kept, Scratch& on_gpu, int64_t bytes) const {
+  return device_ == kCpu ? kept.reserve(bytes) : on_gpu.reserve(bytes, device_);
 }
 
 // In elements: where this rank's own block lies within the larger of its arrays.
@@ -153,14 +161,19 @@ bool Collective::lies_in_place() const {
 }
 
 void Collective::copy_input_aside() {
-  std::byte* copy = group_.input_copy.reserve(form_.input_bytes);
-  copy_bytes(copy, arrays_.own.input, form_.input_bytes);
+  if (std::exchange(has_copied_input_, true)) return;
+  std::byte* copy = reserve(group_.input_copy, gpu_input_copy_, form_.input_bytes);
+  copy_bytes_on(device_, copy, arrays_.own.input, form_.input_bytes);
   arrays_.own.input = copy;
   is_in_place_ = false;
 }
 
 // Threads can reach any array of their peers, and processes those from Group::empty.
 void Collective::find_shared_arrays(Need& need) {
+  if (device_ != kCpu) {
+    fail("{}: on a GPU no schedule can touch a peer's arrays, as 'direct' and shared_arrays do",
+         name_of(operation_));
+  }
   Heap* heap = group_.members.heap.get();
   const auto address_of = [&](std::byte* data, int64_t bytes,
                               const std::vector<int64_t>& starts) -> int64_t {
@@ -193,6 +206,8 @@ void Collective::find_shared_arrays(Need& need) {
 }
 
 void Collective::execute(Routine& routine) {
+  if (device_ != kCpu)
+    return cuda::run_collective(group_, routine, form_.header, form_.extents, arrays_, device_);
   const bool visits = routine.executor.program().goal.shared_arrays;
   if (visits) group_.monitor.begin_visit();
   routine.executor.run(form_.header, form_.extents, arrays_, form_.work);
@@ -207,9 +222,9 @@ std::optional<Tensor> Collective::finish() {
 }
 
 Routine& Collective::choose_routine() {
-  Need need{.operation = operation_, .root = form_.header.root};
+  Need need{.operation = operation_, .root = form_.header.root, .on_gpu = device_ != kCpu};
   const bool is_direct = options_.algorithm == "direct";
-  if (group_.members.remote.empty() && (is_direct || form_.is_worth_sharing))
+  if (group_.members.remote.empty() && (is_direct || (form_.is_worth_sharing && !need.on_gpu)))
     find_shared_arrays(need);
   if (is_direct && need.sharing != Sharing::all) {
     fail("{}: the algorithm 'direct' needs one host, and every rank's x and out from group.empty",

@@ -7,7 +7,8 @@
 
 namespace plait {
 
-inline Engine engine_of(const GroupState& group) {
+inline Engine engine_of(const GroupState& group, const TensorView& x) {
+  if (x.is_on_gpu()) return Engine::cuda;
   return group.members.remote.empty() ? Engine::shared_memory : Engine::mpi;
 }
 
@@ -25,6 +26,7 @@ class Collective {
   void work_out_form(const TensorView& x, int root, DType out_dtype);
   void place_output();
   void place_input(const TensorView& x);
+  std::byte* reserve(Workspace& kept, Scratch& on_gpu, int64_t bytes) const;
   int64_t own_block_offset() const;
   bool lies_in_place() const;
   void copy_input_aside();
@@ -41,6 +43,10 @@ class Collective {
   std::optional<Tensor> made_;  // the result, if there is no `out`
   Arrays arrays_;
   bool is_in_place_ = false;
+  bool has_copied_input_ = false;
+  int device_;
+  Scratch gpu_input_copy_;
+  Scratch gpu_output_copy_;
 };
 
 }  // namespace plait

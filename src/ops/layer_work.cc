@@ -122,6 +122,21 @@ void LayerWork::multiply(kernels::Product product, std::span<RowBlock> blocks) c
   }
 }
 
+kernels::Product LayerWork::partial_product() const {
+  kernels::Product product = targets.front().arguments->product({});
+  product.columns = columns;
+  product.epilogue = {.bias = adds_expert_bias ? product.epilogue.bias : nullptr,
+                      .bias_dtype = product.epilogue.bias_dtype,
+                      .out_dtype = size_of(wire) == 1 ? DType::float32 : wire};
+  return product;
+}
+
+kernels::Epilogue LayerWork::epilogue_of_sums() const {
+  kernels::Epilogue epilogue = targets.front().arguments->epilogue();
+  if (routing != nullptr) epilogue.bias = nullptr;  // it is in the partial sums
+  return epilogue;
+}
+
 void LayerWork::matmul(std::span<const Operand> sources, std::span<const Operand> destinations,
                        bool epilogue) {
   thread_local std::vector<RowBlock> kept_blocks;
@@ -142,11 +157,7 @@ void LayerWork::matmul(std::span<const Operand> sources, std::span<const Operand
   }
   if (columns.size() == 0) return;
   const Target& target = targets.front();
-  kernels::Product product = target.arguments->product({});
-  product.columns = columns;
-  product.epilogue = {.bias = adds_expert_bias ? product.epilogue.bias : nullptr,
-                      .bias_dtype = product.epilogue.bias_dtype,
-                      .out_dtype = size_of(wire) == 1 ? DType::float32 : wire};
+  const kernels::Product product = partial_product();
   if (size_of(wire) > 1) {
     list_blocks(target, sources, destinations, blocks);
     return multiply(product, blocks);
@@ -189,8 +200,7 @@ void LayerWork::sum_rows(std::span<const Operand> sources, std::span<const Opera
   std::vector<kernels::Values>& terms = kept;
   terms.resize(sources.size());
   const Target& target = targets.front();
-  kernels::Epilogue epilogue = target.arguments->epilogue();
-  if (routing != nullptr) epilogue.bias = nullptr;  // it is in the partial sums
+  const kernels::Epilogue epilogue = epilogue_of_sums();
   const bool only_rounds = epilogue.bias == nullptr && epilogue.activation == Activation::none &&
                            target.result.residual == nullptr;
   const bool has_blocks = size_of(wire) == 1;

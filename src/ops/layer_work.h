@@ -13,7 +13,7 @@ namespace plait {
 //
 // In the window, a row of x is followed by its scale if it is int8, and a row of partial sums is in
 // the wire's type and has only the columns of the current pass.
-class LayerWork final : public Work {
+class LayerWork : public Work {
  public:
   struct Target {
     const LinearArguments* arguments = nullptr;
@@ -41,12 +41,17 @@ class LayerWork final : public Work {
   kernels::Destination gathered;     // to keep the gathered rows in
   Executor* transfers = nullptr;     // to be tended during a matmul, between hosts
 
- private:
+ protected:
+  // What a matmul without the epilogue computes, and what is left for the reduce that has it.
+  kernels::Product partial_product() const;
+  kernels::Epilogue epilogue_of_sums() const;
   int64_t x_bytes() const { return targets.front().arguments->weights().depth * size_of(x_dtype); }
   kernels::RowBlock read(const Operand& source, int64_t skipped, int64_t own_row) const;
   void list_blocks(const Target& target, std::span<const Operand> sources,
                    std::span<const Operand> destinations,
                    std::vector<kernels::RowBlock>& blocks) const;
+
+ private:
   void multiply(kernels::Product product, std::span<kernels::RowBlock> blocks) const;
   void sum_rows(std::span<const Operand> sources, std::span<const Operand> destinations,
                 Range rows) const;

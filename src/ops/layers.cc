@@ -1,11 +1,13 @@
 #include <algorithm>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
 #include "kernels/reorder.h"
 #include "kernels/row_math.h"
 #include "kernels/wire.h"
 #include "ops/collective.h"
+#include "ops/gpu_layer.h"
 #include "ops/layer_shape.h"
 #include "ops/layer_work.h"
 #include "ops/over_rows.h"
@@ -31,13 +33,14 @@ class Layer {
     need_ = {.operation = operation,
              .narrows = options.wire != DType::float32,
              .gather_inner = options.gather_inner,
-             .team = team};
+             .team = team,
+             .on_gpu = x.is_on_gpu()};
     for (size_t i = 0; i < branches.size(); ++i) {
       branches[i].options.x_scale = options.x_scale;
       arguments_[i].emplace(name_, x, branches[i].w, branches[i].options,
                             operation >= Operation::dispatch_linear);
       check_supported({operation, x.dtype, arguments_[i]->epilogue().out_dtype, ReduceOp::sum,
-                       engine_of(group)});
+                       engine_of(group, x)});
     }
     describe();
     const kernels::Weights& weights = first().weights();
@@ -64,17 +67,22 @@ class Layer {
     const bool gated = first().weights().gated;
     const int64_t widest = gated ? 2 * round_up(shape_.window_columns / 2, kernels::kPanelColumns)
                                  : shape_.window_columns;
-    const int64_t pass = columns_per_pass(widest);
+    const int64_t pass = need_.on_gpu ? shape_.window_columns : columns_per_pass(widest);
     Extents& extents = group_.extents;
     extents.row_bytes = {shape_.window_depth == 0 && !moves_scales()
                              ? 0
                              : LayerWork::row_bytes(x_.dtype, shape_.window_depth),
                          round_up(kernels::wire_bytes(options_.wire, pass), 4), 0};
+    const Arrays arrays{{static_cast<std::byte*>(const_cast<void*>(first().input().x)), nullptr},
+                        first().input().x_stride * size_of(x_.dtype)};
+    if (need_.on_gpu) {
+      run_layer_on_gpu(group_, need_, options_.algorithm, header_, arrays, work);
+      if (options_.norm) normalise();
+      return;
+    }
     extents.round_bytes = kHalfBytes;
     Executor& executor = group_.planner.choose(need_, extents, options_.algorithm).executor;
     if (!group_.members.remote.empty()) work.transfers = &executor;
-    const Arrays arrays{{static_cast<std::byte*>(const_cast<void*>(first().input().x)), nullptr},
-                        first().input().x_stride * size_of(x_.dtype)};
     const int64_t own_columns = first().weights().product_columns();
     int64_t column = 0;
     do {
@@ -88,7 +96,7 @@ class Layer {
 
   std::optional<Tensor> second_result() {
     if (second_ && second_rows_ != second_->data) {
-      kernels::reorder({second_rows_, second_->dtype, second_->shape}, *second_);
+      kernels::reorder(dense_at(*second_, second_rows_), *second_);
     }
     return std::move(second_);
   }
@@ -120,7 +128,8 @@ class Layer {
                .schedule = digest_of(options_.algorithm)};
     header_.options = bit_if(!options_.gather_inner, Header::kGatherOuter) |
                       bit_if(options_.norm.has_value(), Header::kNorm) |
-                      bit_if(options_.keep_gathered, Header::kKeepGathered);
+                      bit_if(options_.keep_gathered, Header::kKeepGathered) |
+                      bit_if(need_.on_gpu, Header::kOnGpu);
     if (branches_.size() > 1) return;
     header_.out_dtype = epilogue.out_dtype;
     header_.activation = epilogue.activation;
@@ -160,6 +169,7 @@ class Layer {
     const DType dtype = options_.norm ? first().epilogue().out_dtype : x_.dtype;
     if (options_.norm) {
       const auto& [weight, eps] = *options_.norm;
+      check_device(name_, "the norm's weight", weight.device, x_.device);
       check_float(name_, "the norm's weight", weight.dtype);
       if (weight.shape != Dims{shape.back()}) {
         fail("{}: the norm's weight has shape {} but the result has {} columns", name_,
@@ -170,15 +180,15 @@ class Layer {
       if (options_.out) check_apart(name_, *options_.out, weight, "the norm's weight");
     }
     if (const auto& out = options_.second_out) {
+      check_device(name_, "second_out", out->device, x_.device);
       check_output(name_, *out, shape, dtype);
       check_apart(name_, *out, x_, "x");
       if (options_.x_scale) check_apart(name_, *out, *options_.x_scale, "x_scale");
       if (options_.norm) check_apart(name_, *out, options_.norm->weight, "the norm's weight");
       for (size_t branch = 0; branch < branches_.size(); ++branch) check_apart_from(*out, branch);
     }
-    second_ = options_.second_out ? Tensor(*options_.second_out) : empty(shape, dtype);
-    second_rows_ =
-        second_->is_dense() ? second_->data : group_.output_copy.reserve(second_->bytes());
+    second_ = options_.second_out ? Tensor(*options_.second_out) : empty(shape, dtype, x_.device);
+    second_rows_ = second_->is_dense() ? second_->data : dense_like(*second_, second_copy_).data;
   }
 
   // Every round reads all the weights, so it should have many rows. Where their sums would not fit
@@ -203,6 +213,9 @@ class Layer {
     Scratch scratch;
     const TensorView weight = as_dense(options_.norm->weight, scratch);
     const kernels::Destination& result = targets_.front().result;
+    if (need_.on_gpu)
+      return normalise_on_gpu(result, shape_.result_rows, second_->dtype, weight,
+                              options_.norm->eps, second_rows_);
     const int64_t columns = result_shape_.back();
     const int64_t size = size_of(second_->dtype);
     over_rows(shape_.result_rows, columns, [&](Range rows) {
@@ -229,6 +242,7 @@ class Layer {
   std::array<LayerWork::Target, kMaxBranches> targets_;
   std::optional<Tensor> second_;
   void* second_rows_ = nullptr;  // dense
+  Scratch second_copy_;
 };
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include "plait/linear.h"
 
+#include "core/device.h"
 #include "core/fail.h"
+#include "kernels/cuda/product.h"
+#include "ops/gpu_arrays.h"
 #include "ops/linear_arguments.h"
 
 namespace plait {
@@ -32,6 +35,23 @@ void for_each_expert(const ExpertRows& given, int64_t experts, int64_t rows, con
   if (begin != rows) fail("grouped_linear: {} cover {} rows but x has {}", name, begin, rows);
 }
 
+// The counts or ends that lie on a GPU, or null.
+const TensorView* rows_on_gpu(const ExpertRows& rows, int device, int64_t experts) {
+  const TensorView* given = rows.gpu_ends != nullptr ? rows.gpu_ends : rows.gpu_counts;
+  if (given == nullptr) return nullptr;
+  if (rows.counts || rows.ends || (rows.gpu_counts != nullptr && rows.gpu_ends != nullptr)) {
+    fail("grouped_linear: give either counts or ends, not both");
+  }
+  const char* name = given == rows.gpu_ends ? "ends" : "counts";
+  check_device("grouped_linear", name, given->device, device);
+  if (!given->is_on_gpu() || (given->dtype != DType::int32 && given->dtype != DType::int64) ||
+      given->shape != Dims{experts}) {
+    fail("grouped_linear: {} on a GPU must be int32 or int64 [{}], not {} {} on {}", name, experts,
+         name_of(given->dtype), to_string(given->shape), name_device(given->device));
+  }
+  return given;
+}
+
 }  // namespace
 
 Tensor linear_with_tiling(const TensorView& x, const WeightView& w, const LinearOptions& options,
@@ -54,10 +74,17 @@ Tensor grouped_linear(const TensorView& x, const WeightView& experts, const Expe
   LinearArguments call("grouped_linear", x, experts, options, true);
   kernels::RowBlock all = call.input();
   all.destination = call.prepare_output(call.shape_like_x());
+  ExpertRows on_cpu = rows;
+  std::vector<int64_t> values;
+  if (const TensorView* given = rows_on_gpu(rows, x.device, call.weights().experts)) {
+    if (cuda::multiply_experts(call.product({&all, 1}), *given, given == rows.gpu_ends))
+      return call.finish();
+    (given == rows.gpu_ends ? on_cpu.ends : on_cpu.counts) = values = read_integers(*given);
+  }
   Scratch scratch;
   kernels::RowBlock* blocks = nullptr;
   size_t count = 0;
-  for_each_expert(rows, call.weights().experts, all.rows, [&](int64_t expert, Range range) {
+  for_each_expert(on_cpu, call.weights().experts, all.rows, [&](int64_t expert, Range range) {
     if (blocks == nullptr) {
       blocks = reinterpret_cast<kernels::RowBlock*>(
           scratch.reserve(call.weights().experts * sizeof(all)));

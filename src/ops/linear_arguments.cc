@@ -1,7 +1,9 @@
 #include "ops/linear_arguments.h"
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "ops/gpu_arrays.h"
 #include "ops/shapes.h"
 
 namespace plait {
@@ -25,14 +27,16 @@ LinearArguments::LinearArguments(std::string_view operation, const TensorView& x
                                  w.packed != nullptr ? w.packed->shape() : w.plain.shape,
                                  options.activation, has_experts)) {
   take_weights();
+  check_device(operation, "w", weights_->device, x.device);
   take_x();
   take_bias();
   epilogue_.activation = options.activation;
   epilogue_.result_columns = weights_->result_columns();
   epilogue_.out_dtype =
-      options.out_dtype.value_or(x.dtype == DType::int8 ? DType::float32 : x.dtype);
+      options.out_dtype.value_or(size_of(x.dtype) == 1 ? DType::float32 : x.dtype);
   check_float(operation, "out_dtype", epilogue_.out_dtype);
   if (options.residual) {
+    check_device(operation, "residual", options.residual->device, x.device);
     check_float(operation, "residual", options.residual->dtype);
     epilogue_.residual_dtype = options.residual->dtype;
   }
@@ -61,17 +65,22 @@ void LinearArguments::take_x() {
   input_.rows = 1;
   for (int axis = 0; axis + 1 < x_.shape.size(); ++axis) input_.rows *= x_.shape[axis];
 
-  if (x_.dtype == DType::int8) {
-    if (!kernels::is_integer(format.kind)) {
+  // Only a GPU has an instruction for fp8 times fp8.
+  const bool is_fp8 =
+      x_.is_on_gpu() && x_.dtype == DType::float8_e4m3 && format.kind == WeightKind::fp8;
+  if (x_.dtype == DType::int8 || is_fp8) {
+    if (!is_fp8 && !kernels::is_integer(format.kind)) {
       fail("{}: int8 x needs int8 or int4 weights, not {}", operation_, name_of(format.kind));
     }
-    if (!options_.x_scale) fail("{}: int8 x needs x_scale", operation_);
+    if (!options_.x_scale) fail("{}: {} x needs x_scale", operation_, name_of(x_.dtype));
     const TensorView& scale = *options_.x_scale;
     if (scale.size() != 1 && scale.size() != input_.rows) {
       fail("{}: x_scale has shape {}, but needs one value, or one for each of x's {} rows",
            operation_, to_string(scale.shape), input_.rows);
     }
-    input_.row_scales = as_floats(operation_, "x_scale", scale, scales_copy_);
+    input_.row_scales =
+        x_.is_on_gpu() ? as_floats_on_gpu(operation_, "x_scale", scale, scales_copy_, x_.device)
+                       : as_floats(operation_, "x_scale", scale, scales_copy_);
     input_.row_scale_stride = scale.size() == 1 ? 0 : 1;
   } else if (!is_kernel_float(x_.dtype)) {
     fail("{}: x must be float32, bfloat16, float16 or int8, not {}", operation_, name_of(x_.dtype));
@@ -90,6 +99,7 @@ void LinearArguments::take_x() {
 void LinearArguments::take_bias() {
   if (!options_.bias) return;
   const TensorView& bias = *options_.bias;
+  check_device(operation_, "bias", bias.device, x_.device);
   const Dims shape = weights_->has_expert_axis ? Dims{weights_->experts, weights_->columns}
                                                : Dims{weights_->columns};
   if (bias.shape != shape) {
@@ -124,7 +134,8 @@ kernels::Destination LinearArguments::prepare_output(const Dims& shape) {
     fail("{}: residual has shape {} but the result has {}", operation_, to_string(residual->shape),
          to_string(shape));
   }
-  output_.emplace(operation_, options_.out ? &*options_.out : nullptr, shape, epilogue_.out_dtype);
+  output_.emplace(operation_, options_.out ? &*options_.out : nullptr, shape, epilogue_.out_dtype,
+                  x_.device);
   if (options_.out) {
     const TensorView& out = *options_.out;
     check_apart(operation_, out, x_, "x");

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
 #include "ops/linear_arguments.h"
@@ -32,8 +33,9 @@ class Pair {
        std::optional<DType> out_dtype, const TensorView* out)
       : a_dtype_(a.dtype),
         output_(operation, out, matmul_shape(operation, a.shape, b.shape),
-                result_dtype(operation, a.dtype, b.dtype, out_dtype)),
+                result_dtype(operation, a.dtype, b.dtype, out_dtype), a.device),
         weights_(kernels::plain_weights(b, false)) {
+    check_device(operation, "b", b.device, a.device);
     if (a.dtype == DType::int8) check_integer_depth(operation, WeightKind::int8, a.shape[1]);
     if (out != nullptr) {
       check_apart(operation, *out, a, "a");
@@ -101,6 +103,7 @@ std::vector<Tensor> grouped_matmul(std::span<const TensorView> a, std::span<cons
   std::vector<kernels::Product> products;
   for (size_t i = 0; i < a.size(); ++i) {
     try {
+      check_device("grouped_matmul", "a", a[i].device, a.front().device);
       pairs.emplace_back("grouped_matmul", a[i], b[i], options.out_dtype,
                          options.out ? &(*options.out)[i] : nullptr);
     } catch (const Error& error) {

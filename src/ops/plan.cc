@@ -16,7 +16,7 @@ struct Plan::State {
 
   // The first call must not write to the caller's arrays, so it gets ones like them.
   static std::optional<Tensor> stand_in_for(const std::optional<TensorView>& out) {
-    return out ? std::optional(empty(out->shape, out->dtype)) : std::nullopt;
+    return out ? std::optional(empty(out->shape, out->dtype, out->device)) : std::nullopt;
   }
 
   Group group;

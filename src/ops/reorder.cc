@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
 #include "kernels/reorder.h"
@@ -29,6 +30,8 @@ bool gives_distinct_places(const Layout& layout) {
 
 Tensor reorder(const TensorView& x, const Layout& source, const Layout& destination,
                const std::optional<TensorView>& out) {
+  check_on_cpu("reorder", "x", x);
+  if (out) check_on_cpu("reorder", "out", *out);
   if (source.shape() != destination.shape()) {
     fail("reorder: the source has shape {} but the destination has {}", to_string(source.shape()),
          to_string(destination.shape()));

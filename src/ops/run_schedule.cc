@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "kernels/copy.h"
+#include "ops/array_forms.h"
 #include "ops/collective.h"
 #include "schedule/goal.h"
 
@@ -45,7 +45,7 @@ std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
   if (is_in_place_ || (operation_ == Operation::custom && writes_input(own))) copy_input_aside();
   // Such a schedule need not write all of its output.
   if (operation_ == Operation::custom)
-    std::fill_n(arrays_.own.output, form_.output_bytes, std::byte{0});
+    zero_bytes_on(device_, arrays_.own.output, form_.output_bytes);
 
   const std::vector<int64_t>& blocks = form_.extents.block_rows;
   const bool is_even = blocks.front() % goal.chunks_per_block == 0 &&
@@ -80,8 +80,8 @@ void Collective::run_padded(Routine& routine) {
   const int inputs = block_count(goal, rank, Buffer::input);
   const int outputs = block_count(goal, rank, Buffer::output);
   const Tensor copy = empty({goal.in_place ? std::max(inputs, outputs) : inputs + outputs, block},
-                            form_.header.dtype);
-  std::fill_n(copy.as<std::byte>(), copy.bytes(), std::byte{0});
+                            form_.header.dtype, device_);
+  zero_bytes_on(device_, copy.as<std::byte>(), copy.bytes());
   const int shift = goal.in_place ? in_place_shift(goal, rank) / goal.chunks_per_block : -inputs;
   arrays_.own = {copy.as<std::byte>() + std::max(shift, 0) * block * size,
                  copy.as<std::byte>() + std::max(-shift, 0) * block * size};
@@ -94,10 +94,11 @@ void Collective::run_padded(Routine& routine) {
       const int64_t count = given.block_rows[block_symbol(goal, rank, buffer, i)];
       if (!starts.empty()) start = starts[i];
       if (is_input) {
-        copy_bytes(arrays_.own.input + i * block * size, arrays.input + start * size, count * size);
+        copy_bytes_on(device_, arrays_.own.input + i * block * size, arrays.input + start * size,
+                      count * size);
       } else {
-        copy_bytes(arrays.output + start * size, arrays_.own.output + i * block * size,
-                   count * size);
+        copy_bytes_on(device_, arrays.output + start * size, arrays_.own.output + i * block * size,
+                      count * size);
       }
       start += count;
     }

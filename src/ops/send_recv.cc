@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
 #include "kernels/reorder.h"
@@ -22,6 +23,7 @@ bool needs_copy(const Transfer& transfer, std::span<const Transfer> all) {
 void check(std::string_view name, const Members& members, std::span<const Transfer> transfers) {
   int64_t from_self = 0;
   for (const Transfer& transfer : transfers) {
+    check_on_cpu(name, "an array", transfer.array);
     if (transfer.peer < 0 || transfer.peer >= members.size()) {
       fail("{}: {} is not one of the group's {} ranks", name, transfer.peer, members.size());
     }

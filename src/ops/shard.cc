@@ -25,7 +25,7 @@ Tensor shard(const TensorView& weight, ShardBy by, int rank, int size,
   const auto [begin, end] = shard_range(extent, rank, size, options.align);
   Dims shape = weight.shape;
   shape[axis] = halves * (end - begin);
-  Tensor part = empty(shape, weight.dtype);
+  Tensor part = empty(shape, weight.dtype, weight.device);
   for (int half = 0; half < halves; ++half) {
     kernels::reorder(weight.slice(axis, half * extent + begin, half * extent + end),
                      part.slice(axis, half * (end - begin), (half + 1) * (end - begin)));

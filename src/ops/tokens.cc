@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/device.h"
 #include "core/fail.h"
 #include "kernels/row_math.h"
 #include "ops/array_forms.h"
@@ -18,6 +19,7 @@ class Indices {
  public:
   Indices(std::string_view operation, std::string_view argument, const TensorView& given,
           int64_t limit) {
+    check_on_cpu(operation, argument, given);
     if ((given.dtype != DType::int32 && given.dtype != DType::int64) || given.shape.empty() ||
         given.shape.size() > 2) {
       fail("{}: {} must be int32 or int64, [T] or [T, k], not {} {}", operation, argument,
@@ -47,6 +49,7 @@ class Indices {
 
 SortedTokens sort_by_expert(const TensorView& x, const TensorView& choices, int64_t experts) {
   constexpr int64_t kMaxExperts = 1 << 24;
+  check_on_cpu("sort_by_expert", "x", x);
   if (experts < 1 || experts > kMaxExperts) {
     fail("sort_by_expert: experts must be from 1 to {}, not {}", kMaxExperts, experts);
   }
@@ -83,6 +86,7 @@ SortedTokens sort_by_expert(const TensorView& x, const TensorView& choices, int6
 
 Tensor unsort(const TensorView& rows, const TensorView& positions,
               const std::optional<TensorView>& weights) {
+  check_on_cpu("unsort", "rows", rows);
   check_float("unsort", "rows", rows.dtype);
   if (rows.shape.size() != 2)
     fail("unsort: rows must have two axes, not shape {}", to_string(rows.shape));

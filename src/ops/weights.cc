@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "kernels/cuda/weights.h"
 #include "kernels/packing.h"
 #include "ops/array_forms.h"
+#include "ops/gpu_arrays.h"
 #include "plait/reorder.h"
 
 namespace plait {
@@ -128,6 +130,8 @@ PackedWeight pack_quantised(const TensorView& weight, const PackOptions& options
 }  // namespace
 
 PackedWeight pack(const TensorView& weight, const PackOptions& options) {
+  if (weight.is_on_gpu() && (options.layout || !is_kernel_float(weight.dtype)))
+    return pack_through_cpu(weight, options);
   if (options.layout) {
     const Dims& shape = options.layout->shape();
     if (shape.size() != 2) fail("pack: the layout must be of [N, K], not {}", to_string(shape));
@@ -157,10 +161,13 @@ PackedWeight pack(const TensorView& weight, const PackOptions& options) {
         "see quantize",
         name_of(weight.dtype));
   }
-  return PackedWeight(kernels::pack_weights(checked_plain("pack", weight, options.gated), {}, {}));
+  const kernels::Weights plain = checked_plain("pack", weight, options.gated);
+  return PackedWeight(weight.is_on_gpu() ? cuda::pack_floats(plain)
+                                         : kernels::pack_weights(plain, {}, {}));
 }
 
 PackedWeight quantize(const TensorView& weight, WeightKind kind, const QuantizeOptions& options) {
+  if (weight.is_on_gpu()) return quantize_through_cpu(weight, kind, options);
   if (!kernels::is_quantised(kind)) {
     fail("quantize: kind must be int8, int4 or fp8, not {}", name_of(kind));
   }
@@ -197,13 +204,15 @@ bool PackedWeight::gated() const { return weights_->gated; }
 
 int64_t PackedWeight::bytes() const {
   const kernels::Weights& w = *weights_;
+  if (w.device != kCpu) return cuda::bytes_of(w);
   const int64_t tables = (w.column_scales != nullptr) + (w.column_offsets != nullptr);
   return w.experts * (w.expert_stride + tables * w.panels() * kernels::kPanelColumns * 4);
 }
 
 Tensor PackedWeight::dequantize() const {
   Tensor values = empty(shape(), DType::float32);
-  kernels::dequantise_weights(*weights_, values.as<float>());
+  (weights_->device == kCpu ? kernels::dequantise_weights : cuda::dequantise)(*weights_,
+                                                                              values.as<float>());
   return values;
 }
 

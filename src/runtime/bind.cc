@@ -57,10 +57,11 @@ int64_t rows_per_round(const Program& program, const Extents& extents) {
   const int64_t bytes_per_row = window_bytes_per_row(program, extents);
   const int64_t longest = std::max<int64_t>(longest_chunk(program, extents), 1);
   if (bytes_per_row == 0) return longest;
-  const int64_t room = kHalfBytes - slots * kCacheLine;  // each slot is padded to a line
+  const int64_t window = std::max(kHalfBytes, extents.round_bytes);  // a GPU's is larger
+  const int64_t room = window - slots * kCacheLine;  // each slot is padded to a line
   if (bytes_per_row > room) {
     fail("{}: one row of each of the schedule's {} chunks takes {} bytes, and a window holds {}",
-         name_of(program.goal.operation), slots, bytes_per_row, kHalfBytes);
+         name_of(program.goal.operation), slots, bytes_per_row, window);
   }
   const int64_t budget = std::min(std::max(extents.round_bytes, slots * kLeastSlotBytes), room);
   const int64_t most = std::max<int64_t>(budget / bytes_per_row, 1);

@@ -66,6 +66,7 @@ std::span<const int64_t> GroupState::exchange(const Header& header, std::span<co
 
 void GroupState::close() {
   const Turn turn(*this, "close");
+  gpu.reset();
   monitor.leave();
 }
 

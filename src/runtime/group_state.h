@@ -12,6 +12,10 @@
 
 namespace plait {
 
+namespace cuda {
+class Links;
+}
+
 // All that one rank keeps for one group.
 struct GroupState {
   // Such a group says farewell at exit, even if its handles are never dropped.
@@ -45,6 +49,7 @@ struct GroupState {
   Rounds rounds;
   Planner planner;
   Mail mail;
+  std::shared_ptr<cuda::Links> gpu;  // from the first call on a GPU
 
   // Kept between calls, so that a repeated one allocates nothing.
   std::array<CallForm, kOperationCount> forms;

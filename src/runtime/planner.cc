@@ -12,6 +12,12 @@
 namespace plait {
 namespace {
 
+// Round figures for Hopper GPUs on NVLink, with 400 Gbit/s between hosts. None has been measured.
+constexpr Machine kGpus{.within_host = {10e-6, 300e9},
+                        .between_hosts = {25e-6, 40e9},
+                        .memory_bandwidth = 2.5e12,
+                        .flops = 600e12};
+
 bool is_right_in_place(Schedule schedule) {
   if (is_fused(schedule.goal.operation)) return false;
   schedule.goal.in_place = true;
@@ -168,8 +174,9 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
       chunk.bytes[format] = rows / rounds * static_cast<double>(extents.row_bytes[format]);
     }
     chunk.flops = rows / rounds * 2 * weights;
-    const double seconds = rounds * (predict(schedule, machine_, chunk).total +
-                                     overhead_of(schedule, machine_, 2 * weights));
+    const Machine& machine = menu.need.on_gpu ? kGpus : machine_;
+    const double seconds = rounds * (predict(schedule, machine, chunk).total +
+                                     overhead_of(schedule, machine, 2 * weights));
     choice.reason +=
         fmt::format("{}{} {:.3g} us", choice.reason.empty() ? "the model predicts " : ", ",
                     schedule.name, seconds * 1e6);

@@ -11,12 +11,17 @@
 
 namespace plait {
 
+namespace cuda {
+class StreamExecutor;
+}
+
 // A proved schedule, ready to run on this rank.
 struct Routine {
   ProvedSchedule proof;
   Executor executor;
   // The same tasks are proved with the output over the input too, so each rank may run either way.
   bool is_right_in_place = false;
+  std::shared_ptr<cuda::StreamExecutor> on_gpu;  // made on first use
 };
 
 // Which of all the ranks' arrays their peers can reach.
@@ -33,6 +38,7 @@ struct Need {
   bool gather_inner = true;
   int root = 0;
   int team = 1;
+  bool on_gpu = false;
 };
 
 // Chooses a call's schedule, proves it, and keeps it. All of an operation's candidates are proved

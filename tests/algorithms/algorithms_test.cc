@@ -28,7 +28,9 @@ void prove_all(const Goal& goal) {
   for (const std::string_view name : algorithms_for(goal)) {
     const bool is_planned = std::count(planned.begin(), planned.end(), name) != 0;
     // Tiles only multiply the chunks, and cost more to prove than all the rest.
-    if (name == "pipelined" && goal.ranks > 12 && has_teams(goal.operation)) continue;
+    if ((name == "pipelined" || name == "overlapped") && goal.ranks > 12 &&
+        has_teams(goal.operation))
+      continue;
     SCOPED_TRACE(fmt::format("{} on {} ranks, hosts [{}], team {}, shared {}", name, goal.ranks,
                              fmt::join(goal.hosts, " "), goal.team, goal.shared_arrays));
     const ProvedSchedule proof = prove(make_schedule(goal, name));

@@ -14,14 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::kernels::HWY_NAMESPACE {
 namespace {
 
-// The formula, for numbers and for vectors. With `constant`, x has been multiplied already.
-template <AddrForm kForm, typename Value>
-HWY_INLINE Value combine(Value beta, Value x, Value row_factor, Value column_factor) {
-  const auto product = static_cast<Value>(row_factor * column_factor);
-  if constexpr (kForm == AddrForm::unread) return product;
-  return static_cast<Value>((kForm == AddrForm::scaled ? static_cast<Value>(beta * x) : x) +
-                            product);
-}
+#include "kernels/formulas/addr-inl.h"
 
 // Each family computes one row. These need no conversion, so the compiler vectorises them, with
 // multiplications of widths that Highway lacks. Integers are unsigned here, so that they wrap.

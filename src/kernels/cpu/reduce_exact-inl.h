@@ -20,31 +20,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace plait::kernels::HWY_NAMESPACE {
 
-template <typename T>
-struct Complex {
-  T real;
-  T imaginary;
-};
-
-template <ReduceOp kOp, typename T>
-HWY_INLINE T combine_exact(T a, T b) {
-  if constexpr (std::is_class_v<T>) {
-    return {a.real * b.real - a.imaginary * b.imaginary,
-            a.real * b.imaginary + a.imaginary * b.real};
-  } else if constexpr (kOp == ReduceOp::sum) {
-    return a + b;
-  } else if constexpr (kOp == ReduceOp::prod) {
-    return 1U * a * b;  // two uint16s would be multiplied as ints, and overflow
-  } else if constexpr (kOp == ReduceOp::min || kOp == ReduceOp::max) {
-    const T better = (kOp == ReduceOp::min ? b < a : b > a) ? b : a;
-    if constexpr (std::is_floating_point_v<T>) return __builtin_isnan(b) ? b : better;
-    return better;
-  } else if constexpr (kOp == ReduceOp::bit_and) {
-    return a & b;
-  } else {
-    return kOp == ReduceOp::bit_or ? a | b : a ^ b;
-  }
-}
+#include "kernels/formulas/combine-inl.h"
 
 // `out` may be `a` or `b`.
 using PairLoop = void (*)(std::byte* out, const std::byte* a, const std::byte* b, int64_t bytes);

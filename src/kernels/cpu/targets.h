@@ -15,5 +15,8 @@
 #define PLAIT_TARGET_IS_PORTABLE (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128)
 #define PLAIT_TARGET_IS_X86 (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
 
+// Before a function in kernels/formulas.
+#define PLAIT_FORMULA HWY_INLINE
+
 // Before a loop of constant length over vectors that must stay in registers.
 #define PLAIT_UNROLL _Pragma("GCC unroll 16")
