@@ -1,17 +1,14 @@
 #include "kernels/slab.h"
 
-#include <cstring>
 #include <utility>
 
+#include "kernels/block.h"
 #include "kernels/panels.h"
 #include "kernels/rows.h"
 #include "platform/memory.h"
 
 namespace plait::kernels {
 namespace {
-
-// Far enough to cover memory's latency, at the rate that one stream is read.
-constexpr int64_t kPrefetchDistance = kKiB;
 
 // The parts of a thread's workspace, as strides and offsets in bytes.
 struct Buffers {
@@ -38,9 +35,9 @@ struct Buffers {
       panel_stride = padded_panel_stride(block_segments * segments.bytes);
       panels = take(columns / kPanelColumns * panel_stride);
     }
-    if (kernel.method == Method::staged) {
+    if (kernel.method == Method::staged && kernel.parts > 1) {
       decoded_stride =
-          padded_panel_stride(block_segments * (format.header_bytes() + padded_depth * kLineBytes));
+          padded_panel_stride(block_segments * segments.lines * kernel.parts * kLineBytes);
       decoded = take(kMaxTilePanels * decoded_stride);
     }
   }
@@ -58,28 +55,6 @@ struct Buffers {
   int64_t panel_stride = 0;
   int64_t decoded = 0;
   int64_t decoded_stride = 0;
-};
-
-// Some segments of some panels, where a kernel can read them.
-struct WeightBlock {
-  const std::byte* data;
-  int64_t panel_stride;
-  int64_t line_stride;
-};
-
-// Rows cut into tiles whose heights differ by one at most.
-struct RowTiles {
-  RowTiles(int64_t rows, int most) : count(1), height(static_cast<int>(rows)) {
-    if (rows <= most) return;
-    count = (height + most - 1) / most;
-    taller = height % count;
-    height /= count;
-  }
-  int height_of(int tile) const { return tile < taller ? height + 1 : height; }
-
-  int count;
-  int height;
-  int taller = 0;
 };
 
 class SlabLoops {
@@ -104,7 +79,7 @@ class SlabLoops {
       const std::byte* x = x_.data;
       for (Range segments = first_part(all_segments, tiling.block_segments); segments.size() > 0;
            segments = next_part(segments, all_segments), x += x_.block_stride) {
-        const WeightBlock block = weight_block(panels, segments);
+        Block block = weights_of(panels, segments);
         const Range all_rows{0, slab_.rows.size()};
         for (Range rows = first_part(all_rows, tiling.block_rows); rows.size() > 0;
              rows = next_part(rows, all_rows)) {
@@ -113,9 +88,14 @@ class SlabLoops {
           const SumTile sums{at<float>(0) + first_sum_row * buffers_.sums_stride,
                              buffers_.sums_stride, rows.size(), columns.begin, columns.size()};
           if (kernel_.method == Method::dots) {
-            multiply_dots(rows, panels, sums.sums);
+            multiply_by_dots(rows, panels, sums.sums);
           } else {
-            multiply_block(x, rows, block, panels, segments, sums.sums);
+            block.x = x + rows.begin * x_.row_stride;
+            block.rows = rows.size();
+            if (x_.terms != nullptr)
+              block.terms = x_.terms + segments.begin * x_.terms_stride + rows.begin;
+            block.sums = sums.sums;
+            multiply_block(kernel_, weights_.format, segments_, block);
           }
           if (segments.end == segments_.count) finish(rows, sums);
         }
@@ -176,125 +156,51 @@ class SlabLoops {
   }
   RowTerms* whole_rows() const { return x_.terms + segments_.count * x_.terms_stride; }
 
-  WeightBlock weight_block(Range panels, Range segments) const {
+  // All of a block but its rows. Plain weights are packed here, if they are to be.
+  Block weights_of(Range panels, Range segments) const {
+    Block block{.x_stride = x_.row_stride,
+                .terms_stride = x_.terms_stride,
+                .panels = panels.size(),
+                .line_stride = kLineBytes,
+                .segments = segments,
+                .sums_stride = buffers_.sums_stride,
+                .decoded = at(buffers_.decoded),
+                .decoded_stride = buffers_.decoded_stride};
     const std::byte* expert = weights_.data + expert_ * weights_.expert_stride;
-    if (weights_.packed) {
-      return {expert + panels.begin * weights_.column_stride + segments.begin * segments_.bytes,
-              weights_.column_stride, kLineBytes};
-    }
     const Range depth{segments_.range(segments.begin).begin, segments_.range(segments.end - 1).end};
-    if (buffers_.panels == 0) {
-      const int64_t panel_stride = kPanelColumns * weights_.column_stride;
-      return {expert + panels.begin * panel_stride + depth.begin * weights_.depth_stride,
-              panel_stride, weights_.depth_stride};
+    if (weights_.packed) {
+      block.panel_stride = weights_.column_stride;
+      const std::byte* first_panel = expert + panels.begin * block.panel_stride;
+      block.weights = first_panel + segments.begin * segments_.bytes;
+      block.next_weights =
+          first_panel + (segments.end < segments_.count ? segments.end * segments_.bytes
+                                                        : panels.size() * block.panel_stride);
+    } else if (buffers_.panels == 0) {
+      block.panel_stride = kPanelColumns * weights_.column_stride;
+      block.line_stride = weights_.depth_stride;
+      block.weights = expert + panels.begin * block.panel_stride + depth.begin * block.line_stride;
+    } else {
+      pack_lines(weights_, expert_, panels, depth, at(buffers_.panels), buffers_.panel_stride);
+      block.panel_stride = buffers_.panel_stride;
+      block.weights = block.next_weights = at(buffers_.panels);
     }
-    pack_lines(weights_, expert_, panels, depth, at(buffers_.panels), buffers_.panel_stride);
-    return {at(buffers_.panels), buffers_.panel_stride, kLineBytes};
+    return block;
   }
 
-  // Points the tile at an fp32 copy of its weights.
-  void decode(Tile& tile, int64_t panels) const {
-    const int64_t header = weights_.format.header_bytes();
-    const int shift = log2_line_depth(weights_.format.kind);
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      const std::byte* from = tile.weights + panel * tile.panel_stride;
-      std::byte* to = at(buffers_.decoded) + panel * buffers_.decoded_stride;
-      for (int64_t left = tile.segments; left > 0; --left) {
-        const int64_t lines = left == 1 ? tile.last_lines : tile.segment_lines;
-        if (header != 0) std::memcpy(to, from, header);
-        kernel_.decode(from + header, lines, to + header);
-        from += header + lines * kLineBytes;
-        to += header + (lines << shift) * kLineBytes;
-      }
-    }
-    tile.weights = at(buffers_.decoded);
-    tile.panel_stride = buffers_.decoded_stride;
-    tile.segment_lines <<= shift;
-    tile.last_lines <<= shift;
-  }
-
-  // The packed weights that will be read after these panels of this block.
-  const std::byte* next_weights(const WeightBlock& block, Range panels, int64_t done,
-                                Range segments) const {
-    if (done < panels.size()) return block.data + done * block.panel_stride;
-    if (segments.end < segments_.count) return block.data + segments.size() * segments_.bytes;
-    return block.data + panels.size() * block.panel_stride - segments.begin * segments_.bytes;
-  }
-
-  void multiply_block(const std::byte* x, Range rows, const WeightBlock& block, Range panels,
-                      Range segments, float* sums) const {
-    const RowTiles tiles(rows.size(), kernel_.max_rows);
-    const int group = kernel_.panels[tiles.height];
-    const bool is_staged = kernel_.method == Method::staged;
-    // One tile streams along its panels. Several share the fetching of the block after theirs.
-    const bool streams = tiles.count == 1 && !is_staged && segments.size() == segments_.count;
-    const int shift = is_staged ? log2_line_depth(weights_.format.kind) : 0;
-    const int step = !weights_.packed ? 0
-                     : streams        ? kLineBytes
-                                      : ((kLineBytes >> shift) - 1) / tiles.count + 1;
-    const int64_t share = (segments.size() * segments_.bytes * step << shift) / kLineBytes;
-
-    for (int64_t first = 0; first < panels.size(); first += group) {
-      const int64_t count = std::min<int64_t>(group, panels.size() - first);
-      Tile tile{
-          .x = x + rows.begin * x_.row_stride,
-          .x_stride = x_.row_stride,
-          .terms_stride = x_.terms_stride,
-          .format = &weights_.format,
-          .weights = block.data + first * block.panel_stride,
-          .panel_stride = block.panel_stride,
-          .line_stride = block.line_stride,
-          .segments = segments.size(),
-          .segment_lines = segments_.lines,
-          .last_lines = segments.end == segments_.count ? segments_.last_lines : segments_.lines,
-          .sums_stride = buffers_.sums_stride,
-          .starts_sums = segments.begin == 0,
-          .prefetch_stride = block.panel_stride,
-          .prefetch_step = step};
-      const std::byte* ahead = tile.weights;
-      if (weights_.packed) {
-        ahead = streams ? ahead + kPrefetchDistance
-                        : next_weights(block, panels, first + count, segments);
-      }
-      if (is_staged) decode(tile, count);
-      const std::byte* weights = tile.weights;
-      for (int64_t index = 0, row = 0; index < tiles.count; ++index) {
-        const int height = tiles.height_of(static_cast<int>(index));
-        if (x_.terms != nullptr) {
-          tile.terms = x_.terms + segments.begin * x_.terms_stride + rows.begin + row;
-        }
-        for (int64_t panel = 0; panel < count; panel += kernel_.panels[height]) {
-          tile.weights = weights + panel * tile.panel_stride;
-          tile.panels = count - panel;
-          tile.sums = sums + row * tile.sums_stride + (first + panel) * kPanelColumns;
-          tile.prefetch = ahead + panel * block.panel_stride + index * share;
-          kernel_.multiply[height](tile);
-        }
-        tile.x += height * x_.row_stride;
-        row += height;
-      }
-    }
-  }
-
-  void multiply_dots(Range rows, Range panels, float* sums) const {
-    const RowTiles tiles(rows.size(), kernel_.max_rows);
+  void multiply_by_dots(Range rows, Range panels, float* sums) const {
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const Range columns = weights_.rows_of_panel(panel);
-      Dots dots{.x = x_.data + rows.begin * x_.row_stride,
-                .x_stride = x_.row_stride,
-                .weights = weights_.data + expert_ * weights_.expert_stride +
-                           columns.begin * weights_.column_stride,
-                .column_stride = weights_.column_stride,
-                .columns = columns.size(),
-                .depth = weights_.depth,
-                .sums = sums + (panel - panels.begin) * kPanelColumns,
-                .sums_stride = buffers_.sums_stride};
-      for (int index = 0; index < tiles.count; ++index) {
-        const int height = tiles.height_of(index);
-        kernel_.multiply_dots[height](dots);
-        dots.x += height * dots.x_stride;
-        dots.sums += height * dots.sums_stride;
-      }
+      multiply_dots(kernel_,
+                    {.x = x_.data + rows.begin * x_.row_stride,
+                     .x_stride = x_.row_stride,
+                     .weights = weights_.data + expert_ * weights_.expert_stride +
+                                columns.begin * weights_.column_stride,
+                     .column_stride = weights_.column_stride,
+                     .columns = columns.size(),
+                     .depth = weights_.depth,
+                     .sums = sums + (panel - panels.begin) * kPanelColumns,
+                     .sums_stride = buffers_.sums_stride},
+                    rows.size());
     }
   }
 

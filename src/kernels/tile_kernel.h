@@ -10,6 +10,10 @@
 namespace plait::kernels {
 
 inline constexpr int kMaxTileRows = 6;
+// Of the tile that decodes for the others, which have at least as many.
+inline constexpr int kKeepingRows = 4;
+// The tiles below it fetch ahead once in this many lines; all others, in each.
+inline constexpr int kDecodedPrefetchLines = 4;
 inline constexpr int kMaxTilePanels = 4;
 inline constexpr int64_t kWidestTile = kMaxTilePanels * kPanelColumns;
 
@@ -27,24 +31,35 @@ struct Tile {
   const RowTerms* terms;  // [segment][row]
   int64_t terms_stride;
 
-  const WeightFormat* format;
-  const std::byte* weights;
-  int64_t panels;  // that exist; a wider kernel repeats the last
+  const std::byte* weights;  // the first line
+  int64_t panels;            // that exist; a wider kernel repeats the last
   int64_t panel_stride;
-  int64_t line_stride;
+  int64_t line_stride;  // of fp32 lines; all others are adjacent
+  int64_t line_gap;     // after a group
   int64_t segments;
   int64_t segment_lines;
   int64_t last_lines;
+
+  // The groups' scales, or null. They are read from the packed weight, even with decoded lines.
+  const std::byte* headers;
+  int64_t header_stride;
+  int64_t source_stride;  // from panel to panel of the packed weight
+  int64_t offsets_at;     // within a header; 0 if there are none
+  bool short_scales;
+
+  // Where multiply_and_keep puts the decoded lines.
+  std::byte* kept;
+  int64_t kept_stride;
 
   // The running totals: fp32, or int32 for an integer kernel without groups.
   float* sums;
   int64_t sums_stride;
   bool starts_sums;
 
-  // With each line it fetches this address, in each panel, and moves it on by the step.
+  // It fetches this address, in each panel, and then moves it on; after a group, by the gap too.
   const std::byte* prefetch;
-  int64_t prefetch_stride;
   int64_t prefetch_step;
+  int64_t prefetch_gap;
 };
 
 // A few rows of fp32 x times some plain rows of w that are contiguous along K.
@@ -59,17 +74,30 @@ struct Dots {
   int64_t sums_stride;
 };
 
-// How a kernel wants x: the last has each four int8 values as int16, in the order 0, 2, 1, 3.
-enum class RowForm : uint8_t { floats, bytes, byte_pairs };
+// How a kernel wants x.
+enum class RowForm : uint8_t {
+  floats,
+  floats_by_nibble,  // each eight in the order 0, 4, 1, 5, 2, 6, 3, 7
+  bytes,
+  byte_pairs,  // each four as int16, in the order 0, 2, 1, 3
+};
 
+constexpr bool is_integer(RowForm form) { return form >= RowForm::bytes; }
 constexpr int64_t element_size(RowForm form) {
-  return form == RowForm::floats ? 4 : form == RowForm::bytes ? 1 : 2;
+  return !is_integer(form) ? 4 : form == RowForm::bytes ? 1 : 2;
 }
 
 enum class Method : uint8_t {
   direct,  // decodes weights in registers, for each tile anew
-  staged,  // decodes a block to fp32 once, for many tiles
+  staged,  // the first tile keeps what it decodes, for the tiles below it
   dots,    // sums along the lanes, so its bits differ from the others'
+};
+
+// The arrays are indexed by a tile's rows.
+struct TileSet {
+  int max_rows = 0;
+  std::array<int, kMaxTileRows + 1> panels{};
+  std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply{};
 };
 
 // One entry of the catalog.
@@ -82,15 +110,17 @@ struct TileKernel {
   float x_factor = 1;
   // What an integer atom's weights are too large by.
   int32_t weight_bias = 0;
-  int max_rows = 0;
-  // These are indexed by the tile's rows.
-  std::array<int, kMaxTileRows + 1> panels{};
-  std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply{};
-  std::array<void (*)(const Dots&), kMaxTileRows + 1> multiply_dots{};
+  // The lines that one line decodes to.
+  int parts = 1;
+  TileSet tiles;
   // Runs the atom alone, in registers, to measure its peak. Returns the multiply-adds done.
   int64_t (*spin)(int64_t rounds) = nullptr;
-  // For a staged kernel: turns lines into fp32 lines.
-  void (*decode)(const std::byte* lines, int64_t count, std::byte* decoded) = nullptr;
+
+  // Of a staged kernel.
+  void (*multiply_and_keep)(const Tile&) = nullptr;
+  TileSet decoded_tiles;
+  // Of a kernel of dots, by rows.
+  std::array<void (*)(const Dots&), kMaxTileRows + 1> multiply_dots{};
 };
 
 // Those that this CPU can run with the instruction set in use. Among equals, the best is first.

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/fail.h"
+#include "kernels/block.h"
 #include "platform/topology.h"
 
 namespace plait::kernels {
@@ -10,9 +11,6 @@ namespace {
 
 // Up to here a plain weight is read too few times to repay its transposition.
 constexpr int64_t kFewRows = 8;
-// From here, decoding a block once beats decoding it for each tile.
-constexpr int64_t kStagedRows = 48;
-constexpr int64_t kStagedQuantisedRows = 9;
 // Of packed x, in each thread.
 constexpr int64_t kSlabBytes = 16 * kMiB;
 // Rows this far apart share a few sets of the L1 cache.
@@ -68,7 +66,7 @@ Segments segments_of(const Problem& problem) {
 
 bool can_run(const TileKernel& kernel, const Problem& problem) {
   return kernel.kind == problem.weights->format.kind &&
-         (kernel.row_form != RowForm::floats) == problem.has_integer_sums() &&
+         is_integer(kernel.row_form) == problem.has_integer_sums() &&
          (kernel.method == Method::dots) == wants_dots(problem);
 }
 
@@ -85,19 +83,20 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
   int64_t slab_rows = w.packed ? block_rows : 1024;
   if (kernel.method == Method::dots) slab_rows = 16;
   if (slab_rows * w.depth * x_size > kSlabBytes) {
-    slab_rows = std::max<int64_t>(kSlabBytes / (w.depth * x_size), kernel.max_rows);
+    slab_rows = std::max<int64_t>(kSlabBytes / (w.depth * x_size), kernel.tiles.max_rows);
   }
   tiling.slab_rows = slab_rows_for(problem, platform, slab_rows);
-  tiling.block_rows = even_part(tiling.slab_rows, block_rows, kernel.max_rows);
+  tiling.block_rows = even_part(tiling.slab_rows, block_rows, kernel.tiles.max_rows);
   if (segments.count == 1) return tiling;
 
   if (walks_along_columns(problem)) {
     tiling.block_columns = 1024;
     tiling.block_segments = 1;
-  } else if (tiling.slab_rows > kernel.max_rows || !w.packed || kernel.method == Method::staged) {
+  } else if (tiling.slab_rows > kernel.tiles.max_rows || !w.packed ||
+             kernel.method == Method::staged) {
     // Tiles share a panel's block, which takes half of the L1 cache.
     const int64_t weight_bytes =
-        kernel.method == Method::staged ? segments.depth * kLineBytes : segments.lines * kLineBytes;
+        segments.lines * kLineBytes * (kernel.method == Method::staged ? kernel.parts : 1);
     const int64_t in_l1 = platform.l1_bytes / 2 / weight_bytes;
     const int64_t in_l2 = l2 * 3 / 8 / (tiling.block_rows * segments.depth * x_size);
     tiling.block_segments = std::clamp<int64_t>(std::min(in_l1, in_l2), 1, segments.count);
@@ -107,14 +106,15 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
 
 Tiling choose_tiling(const Problem& problem, const Platform& platform) {
   const WeightKind kind = problem.weights->format.kind;
-  const bool stages = problem.rows >= (is_quantised(kind) ? kStagedQuantisedRows : kStagedRows);
+
   const std::span<const TileKernel> kernels = problem.has_integer_sums() ? integer_kernels()
                                               : wants_dots(problem)      ? dot_kernels()
                                                                          : float_kernels();
   const TileKernel* best = nullptr;
   for (const TileKernel& kernel : kernels) {
     if (kernel.kind != kind) continue;
-    if (best == nullptr || (stages && kernel.method == Method::staged)) best = &kernel;
+    if (best == nullptr || (can_stage(kernel, problem.rows) && kernel.atom == best->atom))
+      best = &kernel;
   }
   if (best == nullptr)
     fail("no kernel multiplies {} x by {}", name_of(problem.x_dtype), name_of(kind));

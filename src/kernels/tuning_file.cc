@@ -51,7 +51,7 @@ TuningTable parse(const json& document) {
                         .block_rows = number(entry, "block_rows", 1)};
     if (tiling.block_columns % kWidestTile != 0)
       fail("block_columns must be a multiple of {}", kWidestTile);
-    table[{kernel.kind, entry.at("packed").get<bool>(), kernel.row_form != RowForm::floats,
+    table[{kernel.kind, entry.at("packed").get<bool>(), is_integer(kernel.row_form),
            number(entry, "group_size", 0), number(entry, "m", 1), number(entry, "n", 1),
            number(entry, "k", 0), number(entry, "threads", 1)}] = tiling;
   }

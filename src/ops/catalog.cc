@@ -53,7 +53,7 @@ Kernel entry_for(const kernels::TileKernel& kernel) {
                                 .dtypes = {"float32", "bfloat16", "float16"},
                                 .weights = std::string(name_of(kernel.kind)),
                                 .layouts = {"packed"}};
-  const bool is_integer = kernel.row_form != kernels::RowForm::floats;
+  const bool is_integer = kernels::is_integer(kernel.row_form);
   if (is_integer) description.dtypes.emplace_back("int8");
   if (kernel.method == kernels::Method::dots) {
     description.layouts = {"row_major"};
@@ -61,8 +61,8 @@ Kernel entry_for(const kernels::TileKernel& kernel) {
              (is_integer && kernel.kind == WeightKind::int8)) {
     description.layouts = {kLayouts.begin(), kLayouts.end()};
   }
-  for (int rows = 1; rows <= kernel.max_rows; ++rows) {
-    description.tiles.emplace_back(rows, kernel.panels[rows] * kernels::kPanelColumns);
+  for (int rows = 1; rows <= kernel.tiles.max_rows; ++rows) {
+    description.tiles.emplace_back(rows, kernel.tiles.panels[rows] * kernels::kPanelColumns);
   }
   return {description, [&kernel, name = description.name](const KernelCall& call) {
             return prepare_linear(kernel, call_of_kind<LinearCall>(call, name));

@@ -62,7 +62,8 @@ std::vector<TunedCandidate> tune_linear(ColdWeights& weights, const TuneOptions&
   const std::vector<Tiling> tilings = candidates_for(problem, threads);
   const auto run = [&](int index) { linear_with_tiling(x, weights.next(), call, &tilings[index]); };
 
-  const Tensor expected = linear(x, w, options_for(x, empty(out.shape, out.dtype)));
+  const Tensor expected = empty(out.shape, out.dtype);
+  linear(x, w, options_for(x, expected));
   if (!is_product(expected, x, weights.values(), problem.weights->format.quantises_x)) {
     fail("tune: linear gave a wrong result");
   }

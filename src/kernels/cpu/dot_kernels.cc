@@ -60,8 +60,7 @@ constexpr TileKernel dots_of(WeightKind kind) {
   return {.kind = kind,
           .method = Method::dots,
           .atom = "fma",
-          .max_rows = 4,
-          .panels = {0, 1, 1, 1, 1},
+          .tiles = {.max_rows = 4, .panels = {0, 1, 1, 1, 1}},
           .multiply_dots = {nullptr, multiply_dots<T, 1>, multiply_dots<T, 2>, multiply_dots<T, 3>,
                             multiply_dots<T, 4>}};
 }

@@ -22,23 +22,26 @@ struct ByteAtom {
   using Value = Ints;
   static constexpr WeightKind kKind = kWeightKind;
   static constexpr int kParts = kKind == WeightKind::int4 ? 2 : 1;
-  static constexpr int kRunLines = 0;
+  static constexpr int kHeldParts = kParts;
+  static constexpr int kStepLines = 4;
+  static constexpr int kPrefetchLines = 1;
+  static constexpr bool kHasAdjacentLines = true;
+  static constexpr bool kMayHaveGroups = true;
+  static constexpr bool kWidens = false;
   static constexpr int kMaxRows = 4;
   static constexpr RowForm kRowForm = RowForm::bytes;
+  static constexpr float kXFactor = 1;
   static constexpr int kWeightBias = kKind == WeightKind::int4 ? 8 : 128;
 
   static bool is_supported() { return true; }
-  static HWY_INLINE Ints weights(const std::byte* line, int column, [[maybe_unused]] int part) {
-    Words words = load_words(line, column);
+  static HWY_INLINE Words hold(const std::byte* line, int column, int /*part*/) {
+    return load_words(line, column);
+  }
+  static HWY_INLINE Ints weights(Words words, [[maybe_unused]] int part) {
     if constexpr (kKind == WeightKind::int4) {
       words = (part == 0 ? words : hn::ShiftRight<4>(words)) & hn::Set(kWords, 0x0F0F0F0F);
     }
     return hn::BitCast(kInts, words);
-  }
-  static HWY_INLINE Ints activation(const std::byte* x) {
-    int32_t word = 0;
-    std::memcpy(&word, x, sizeof(word));
-    return hn::Set(kInts, word);
   }
 };
 
@@ -73,10 +76,11 @@ HWY_INLINE Ints multiply_bytes(Ints a, Ints b) { return {_mm512_maddubs_epi16(a.
 struct Int8Atom : ByteAtom<WeightKind::int8> {
   static constexpr std::string_view kName = "pmaddwd";
   static constexpr int kParts = 2;
+  static constexpr int kHeldParts = 2;
   static constexpr RowForm kRowForm = RowForm::byte_pairs;
 
-  static HWY_INLINE Ints weights(const std::byte* line, int column, int part) {
-    const auto pairs = hn::BitCast(hn::ScalableTag<uint16_t>(), load_words(line, column));
+  static HWY_INLINE Ints weights(Words words, int part) {
+    const auto pairs = hn::BitCast(hn::ScalableTag<uint16_t>(), words);
     const Ints even = hn::BitCast(kInts, pairs) & hn::Set(kInts, 0x00FF00FF);
     return part == 0 ? even : hn::BitCast(kInts, hn::ShiftRight<8>(pairs));
   }
@@ -89,14 +93,22 @@ struct Int8Atom : ByteAtom<WeightKind::int8> {
 // A 16-bit lane takes four products a line, and holds sixteen: 16 * 15 * 128 = 30,720.
 struct Int4Atom : ByteAtom<WeightKind::int4> {
   static constexpr std::string_view kName = "pmaddubsw";
-  static constexpr int kRunLines = 4;
+  static constexpr bool kWidens = true;
+
+  static HWY_INLINE Ints multiply(Ints weights, Ints x) {
+    Ints product = multiply_bytes(weights, x);
+    asm volatile("" : "+v"(product.raw));  // here, and not where it is first used
+    return product;
+  }
 
   static HWY_INLINE Ints multiply_add(Ints weights, Ints x, Ints sum) {
     asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_bytes(weights, x).raw));
     return sum;
   }
-  static HWY_INLINE Ints widen(Ints sum) {
-    return multiply_shorts(sum, hn::Set(kInts, 0x00010001));
+  static HWY_INLINE Ints widen_and_add(Ints narrow, Ints wide) {
+    Ints sum = multiply_shorts(narrow, hn::BitCast(kInts, constant<0x00010001>()));
+    asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "vm"(wide.raw));
+    return sum;
   }
 };
 
@@ -107,8 +119,8 @@ template <WeightKind kKind>
 struct SignedByteAtom : ByteAtom<kKind> {
   static constexpr int kWeightBias = kKind == WeightKind::int4 ? 8 : 0;
 
-  static HWY_INLINE Ints weights(const std::byte* line, int column, int part) {
-    const Ints bytes = ByteAtom<kKind>::weights(line, column, part);
+  static HWY_INLINE Ints weights(Words words, int part) {
+    const Ints bytes = ByteAtom<kKind>::weights(words, part);
     return kKind == WeightKind::int4 ? bytes : bytes ^ hn::Set(kInts, ~0x7F7F7F7F);
   }
 };

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/integer_kernels.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/entries-inl.h"
 #include "kernels/cpu/integer_atoms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,12 +17,12 @@ namespace {
 
 template <typename Atom>
 void add_if_supported(std::vector<TileKernel>& kernels) {
-  static constexpr TileKernel kKernel = with_tiles<Atom>({.kind = Atom::kKind,
-                                                          .method = Method::direct,
-                                                          .atom = Atom::kName,
-                                                          .row_form = Atom::kRowForm,
-                                                          .weight_bias = Atom::kWeightBias});
-  if (Atom::is_supported()) kernels.push_back(kKernel);
+  if (!Atom::is_supported()) return;
+  kernels.push_back(direct_entry<Atom>());
+  // An atom of one part has nothing to decode.
+  if constexpr (Atom::kParts > 1 && !PLAIT_TARGET_IS_PORTABLE) {
+    kernels.push_back(staged_entry<Atom>());
+  }
 }
 
 std::vector<TileKernel> supported_kernels() {

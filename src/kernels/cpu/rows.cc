@@ -88,6 +88,14 @@ HWY_INLINE void pack_floats(const T* values, int64_t count, int64_t padded, floa
   if (padded > count) std::fill(packed + count, packed + padded, 0.0F);
 }
 
+HWY_INLINE void order_by_nibble(float* values, int64_t count) {
+  for (int64_t first = 0; first < count; first += 8) {
+    float* at = values + first;
+    const float eight[] = {at[0], at[4], at[1], at[5], at[2], at[6], at[3], at[7]};
+    std::memcpy(at, eight, sizeof(eight));
+  }
+}
+
 // Returns the sum of the integers.
 template <typename T>
 HWY_INLINE int32_t pack_integers(const T* values, int64_t count, int64_t padded, float scale,
@@ -111,7 +119,7 @@ void pack_row(const TileKernel& kernel, const WeightFormat& format, const Segmen
   const bool is_grouped = format.group_size != 0;
   RowTerms whole;
   if constexpr (kIsFloat) {
-    if (kernel.row_form != RowForm::floats && !is_grouped) {
+    if (is_integer(kernel.row_form) && !is_grouped) {
       whole.scale = symmetric_scale(x, segments.total_depth, 127);
     }
   }
@@ -127,8 +135,10 @@ void pack_row(const TileKernel& kernel, const WeightFormat& format, const Segmen
     const int64_t lines = segment + 1 == segments.count ? segments.last_lines : segments.lines;
     const int64_t padded = lines << log2_line_depth(format.kind);
     RowTerms terms{.scale = whole.scale};
-    if (kIsFloat && kernel.row_form == RowForm::floats) {
+    if (kIsFloat && !is_integer(kernel.row_form)) {
       pack_floats(values, range.size(), padded, kernel.x_factor, reinterpret_cast<float*>(place));
+      if (kernel.row_form == RowForm::floats_by_nibble)
+        order_by_nibble(reinterpret_cast<float*>(place), padded);
       if (format.has_offsets) terms.sum = sum_of(values, range.size());
     } else {
       if (kIsFloat && is_grouped) terms.scale = symmetric_scale(values, range.size(), 127);

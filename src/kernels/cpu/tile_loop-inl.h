@@ -1,14 +1,17 @@
 // The main loop, written once for every weight format, instruction set and tile shape.
 //
 // An atom gives it:
-//   Value                     Floats or Ints: what it multiplies, and its sums
-//   kParts                    the 32-bit words of x that meet one line
-//   kRunLines                 0, or the lines after which its sums must be widened, with widen()
-//   kMaxRows                  of a tile
-//   weights(line, column, part), activation(x), multiply_add(weights, x, sum)
+//   Value                       Floats or Ints: what it multiplies, and its sums
+//   kParts                      the 32-bit words of x that meet one line
+//   hold(line, column, part)    loads what the next kHeldParts parts are decoded from
+//   weights(held, part)         decodes one part
+//   multiply_add(weights, x, sum)
+//   kStepLines                  the lines that the loop takes at a time
+//   kWidens                     whether each step starts with multiply() and ends with widen()
+//   kMaxRows                    of a tile
 //
-// Each lane is one column, and adds its products in the order of K. So a sum's bits do not depend
-// on the tile that it falls in.
+// Each lane is one column, and adds its products in a fixed order. So a sum's bits do not depend on
+// the tile that it falls in.
 
 #if defined(PLAIT_KERNELS_CPU_TILE_LOOP_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_CPU_TILE_LOOP_INL_H_
@@ -24,40 +27,82 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::kernels::HWY_NAMESPACE {
 
 inline constexpr int kPanelVectors = kPanelColumns / kLanes;
+inline constexpr bool kHasFewRegisters = HWY_TARGET == HWY_AVX2 || PLAIT_TARGET_IS_PORTABLE;
 
 // Two multiply-add units with a latency of 4 need 8 independent sums, and memory is fastest with
-// 4 streams, so a tile of few rows takes several panels. That may fill half of AVX2's 16
-// registers, and three quarters of the others' 32.
+// 4 streams, so a tile of few rows takes several panels, in the registers of the tallest tile.
+template <typename Atom>
 constexpr int tile_panels(int rows) {
-  const int sums = HWY_TARGET == HWY_AVX2 || PLAIT_TARGET_IS_PORTABLE ? 8 : 24;
-  const int fitting = sums / (rows * kPanelVectors);
-  return fitting >= kMaxTilePanels ? kMaxTilePanels : fitting >= 2 ? 2 : 1;
+  const int fitting = (kHasFewRegisters ? 2 * Atom::kMaxRows : 24) / (rows * kPanelVectors);
+  // Eight parts a line need registers for their constants, and are bound by arithmetic anyway.
+  const int most = kHasFewRegisters && Atom::kParts == 8 ? 2 : kMaxTilePanels;
+  return fitting >= most ? most : fitting >= 2 ? 2 : 1;
 }
 
 HWY_INLINE Words load_words(const std::byte* line, int column) {
   return hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(line) + column);
 }
 
-template <typename Atom, int kRows>
+HWY_INLINE Floats fused_multiply_add(Floats a, Floats b, Floats sum) {
+#if PLAIT_TARGET_IS_X86
+  // Left to choose among the instruction's three forms, g++ copies and spills the sums.
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(b.raw), "v"(a.raw));
+  return sum;
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
+// Hides where a value came from. Left to derive its own addresses, g++ runs out of registers.
+template <typename T>
+HWY_INLINE void conceal(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
+// With no register to spare, loading a value again beats keeping it.
+HWY_INLINE void forget_loads() { asm volatile("" ::: "memory"); }
+
+// Constants that are read from memory where they are used, and so take no register for long.
+template <uint32_t kFirst, uint32_t kStep>
+[[gnu::used]] alignas(32) static uint32_t lanes_in_memory[] = {
+    kFirst, kFirst + kStep, kFirst + 2 * kStep, kFirst + 3 * kStep,
+    kFirst, kFirst + kStep, kFirst + 2 * kStep, kFirst + 3 * kStep};
+
+template <uint32_t kValue>
+HWY_INLINE Words constant() {
+  if constexpr (HWY_TARGET == HWY_AVX2) return hn::Load(kWords, lanes_in_memory<kValue, 0>);
+  return hn::Set(kWords, kValue);
+}
+
+// For a constant that several vectors share: loading it for each would saturate the load units.
+HWY_INLINE Words in_register(Words words) {
+#if PLAIT_TARGET_IS_X86
+  asm("" : "+v"(words.raw));
+#endif
+  return words;
+}
+
+// With kKeeps it also stores each part that it decodes, as a line of its own.
+template <typename Atom, int kRows, bool kKeeps = false>
 class TileLoop {
  public:
   [[gnu::flatten]] static void run(const Tile& tile) {
     TileLoop loop(tile);
     if (tile.starts_sums) {
-      each([&](int row, int vector)
-               HWY_ATTR { store_floats(hn::Zero(kFloats), loop.total(row, vector)); });
+      each_total(tile,
+                 [&](int, int, float* total) HWY_ATTR { store_floats(hn::Zero(kFloats), total); });
     }
-    const int64_t header_bytes = tile.format->header_bytes();
+    const std::byte* header = tile.headers;
     const RowTerms* terms = tile.terms;
     for (int64_t left = tile.segments; left > 0; --left) {
-      const std::byte* header = loop.line_;
-      loop.line_ += header_bytes;
       Sums sums;
       loop.sum_segment(left == 1 ? tile.last_lines : tile.segment_lines, terms, sums);
-      if (header_bytes == 0) {
-        loop.add_to_totals(sums);
+      if (!Atom::kMayHaveGroups || header == nullptr) {
+        add_to_totals(tile, sums);
       } else {
-        loop.add_group_to_totals(sums, *tile.format, header, terms);
+        add_group_to_totals(tile, sums, header, terms);
+        loop.pass_header();
+        header += tile.header_stride;
       }
       terms += tile.terms_stride;
     }
@@ -67,115 +112,223 @@ class TileLoop {
   using Value = typename Atom::Value;
   static constexpr bool kIsInteger = std::is_same_v<Value, Ints>;
   static constexpr hn::DFromV<Value> kValues{};
-  static constexpr int kPanels = tile_panels(kRows);
+  static constexpr int kPanels = tile_panels<Atom>(kRows);
   static constexpr int kVectors = kPanels * kPanelVectors;
-  // The weights that are in registers at once.
-  static constexpr int kHeld = HWY_TARGET == HWY_AVX2 ? 2 : kVectors < 4 ? kVectors : 4;
+  // The vectors of weights that are in registers at once.
+  static constexpr int kHeld = kHasFewRegisters && kRows > 1 ? 2 : HWY_MIN(kVectors, 4);
+  // A line of several panels is work enough for one turn of the loop.
+  static constexpr int kStepLines =
+      PLAIT_TARGET_IS_PORTABLE || (kPanels > 1 && !Atom::kWidens) ? 1 : Atom::kStepLines;
+  static constexpr int64_t kLineOfX = 4 * Atom::kParts;
   using Sums = Value[kRows][kVectors];
 
   HWY_INLINE explicit TileLoop(const Tile& tile)
-      : x_(tile.x),
-        x_stride_(tile.x_stride),
-        line_(tile.weights),
-        line_stride_(tile.line_stride),
+      : tile_(tile),
+        next_x_(tile.x + kRows * tile.x_stride),
+        line_stride_(Atom::kHasAdjacentLines ? kLineBytes : tile.line_stride),
+        kept_(tile.kept),
         prefetch_(tile.prefetch),
-        prefetch_stride_(tile.prefetch_stride),
-        prefetch_step_(tile.prefetch_step),
-        totals_(tile.sums),
-        totals_stride_(tile.sums_stride) {
+        prefetch_step_(tile.prefetch_step) {
+    PLAIT_UNROLL
+    for (int row = 0; row < kRows; ++row) x_[row] = tile.x + row * tile.x_stride;
     PLAIT_UNROLL
     for (int panel = 0; panel < kPanels; ++panel) {
-      panel_offsets_[panel] = panel == 0 ? 0 : HWY_MIN(panel, tile.panels - 1) * tile.panel_stride;
+      lines_[panel] = tile.weights + existing(tile, panel) * tile.panel_stride;
     }
   }
+
+  static HWY_INLINE int64_t existing(const Tile& tile, int panel) {
+    return panel == 0 ? 0 : HWY_MIN(panel, tile.panels - 1);
+  }
+  static constexpr int panel_of(int vector) { return vector / kPanelVectors; }
+  static constexpr int column_of(int vector) { return vector % kPanelVectors * kLanes; }
 
   template <typename Body>
   static HWY_INLINE void each(const Body& body) {
     PLAIT_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
+    for (int row = 0; row < kRows; ++row) {
       PLAIT_UNROLL
-      for (int row = 0; row < kRows; ++row) body(row, vector);
+      for (int vector = 0; vector < kVectors; ++vector) body(row, vector);
+      forget_loads();
     }
   }
-  HWY_INLINE float* total(int row, int vector) const {
-    return totals_ + row * totals_stride_ + vector * kLanes;
+  template <typename Body>
+  static HWY_INLINE void each_total(const Tile& tile, const Body& body, int first = 0,
+                                    int count = kVectors) {
+    float* totals = tile.sums;
+    const int64_t stride = tile.sums_stride;
+    PLAIT_UNROLL
+    for (int row = 0; row < kRows; ++row, totals += stride) {
+      conceal(totals);
+      PLAIT_UNROLL
+      for (int vector = first; vector < first + count; ++vector) {
+        body(row, vector, totals + vector * kLanes);
+        // On Zen 3, stores that come in a bunch stall the multiply-adds for 2.5 cycles each.
+        forget_loads();
+      }
+    }
   }
-  // Where a vector's panel has what the first panel has at `place`.
-  HWY_INLINE const std::byte* in_panel(const std::byte* place, int vector) const {
-    return place + panel_offsets_[vector / kPanelVectors];
-  }
-  static constexpr int column_of(int vector) { return vector % kPanelVectors * kLanes; }
 
-  HWY_INLINE void multiply_part(int first, int part, Sums& sums) const {
+  // `word` counts from the start of the step.
+  HWY_INLINE void multiply_word(const Words (&held)[kHeld], int first, int word, bool starts,
+                                Sums& sums) const {
     Value weights[kHeld];
     PLAIT_UNROLL
     for (int i = 0; i < kHeld; ++i) {
-      weights[i] = Atom::weights(in_panel(line_, first + i), column_of(first + i), part);
+      weights[i] = Atom::weights(held[i], word % Atom::kParts);
+      if constexpr (kKeeps) {
+        const int panel = panel_of(first + i);
+        std::byte* line = kept_ + (panel == 0 ? 0 : panel * tile_.kept_stride) + word * kLineBytes;
+        store_floats(hn::BitCast(kFloats, weights[i]),
+                     reinterpret_cast<float*>(line) + column_of(first + i));
+      }
     }
     PLAIT_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Value x = Atom::activation(x_ + row * x_stride_ + 4 * part);
+      hn::TFromV<Value> value;
+      std::memcpy(&value, x_[row] + 4 * word, sizeof(value));
+      const Value x = hn::Set(kValues, value);
       PLAIT_UNROLL
       for (int i = 0; i < kHeld; ++i) {
-        sums[row][first + i] = Atom::multiply_add(weights[i], x, sums[row][first + i]);
+        Value& sum = sums[row][first + i];
+        if constexpr (Atom::kWidens) {
+          sum = starts ? Atom::multiply(weights[i], x) : Atom::multiply_add(weights[i], x, sum);
+        } else {
+          sum = Atom::multiply_add(weights[i], x, sum);
+        }
       }
+      if constexpr (kRows > 3) forget_loads();
     }
-    // With no register to spare, loading the line again beats keeping it.
-    if constexpr (kRows > 4) asm volatile("" ::: "memory");
   }
 
-  HWY_INLINE void multiply_lines(int64_t lines, Sums& sums) {
-    for (const std::byte* end = x_ + lines * 4 * Atom::kParts; x_ != end; x_ += 4 * Atom::kParts) {
+  HWY_INLINE void multiply_line(int line, bool starts, Sums& sums) {
+    if (line % Atom::kPrefetchLines == 0) {
       PLAIT_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
-        __builtin_prefetch(prefetch_ + panel * prefetch_stride_);
+        __builtin_prefetch(prefetch_ + (panel == 0 ? 0 : panel * tile_.source_stride));
       }
+      prefetch_ += prefetch_step_;
+      conceal(prefetch_);
+    }
+    PLAIT_UNROLL
+    for (int phase = 0; phase < Atom::kParts; phase += Atom::kHeldParts) {
       PLAIT_UNROLL
       for (int first = 0; first < kVectors; first += kHeld) {
+        Words held[kHeld];
         PLAIT_UNROLL
-        for (int part = 0; part < Atom::kParts; ++part) multiply_part(first, part, sums);
+        for (int i = 0; i < kHeld; ++i) {
+          const std::byte* place = lines_[panel_of(first + i)] + line * line_stride_;
+          held[i] = Atom::hold(place, column_of(first + i), phase);
+        }
+        PLAIT_UNROLL
+        for (int part = phase; part < phase + Atom::kHeldParts; ++part) {
+          multiply_word(held, first, line * Atom::kParts + part, starts && part == 0, sums);
+        }
+        forget_loads();
       }
-      line_ += line_stride_;
-      prefetch_ += prefetch_step_;
+    }
+  }
+
+  template <int kLines>
+  HWY_INLINE void multiply_step(bool starts, Sums& sums) {
+    // The next tile's rows lie after these, and come from the L2 cache.
+    if constexpr (!kIsInteger && Atom::kPrefetchLines > 1 && kLines > 1) {
+      PLAIT_UNROLL
+      for (int at = 0; at < kRows * kLines * kLineOfX; at += kLineBytes)
+        __builtin_prefetch(next_x_ + at);
+      conceal(next_x_ += kRows * kLines * kLineOfX);
+    }
+    PLAIT_UNROLL
+    for (int line = 0; line < kLines; ++line) multiply_line(line, starts && line == 0, sums);
+    move_on(x_, kLines * kLineOfX);
+    move_on(lines_, kLines * line_stride_);
+    kept_ += kLines * Atom::kParts * kLineBytes;
+  }
+
+  template <int kCount>
+  static HWY_INLINE void move_on(const std::byte* (&places)[kCount], int64_t bytes) {
+    PLAIT_UNROLL
+    for (const std::byte*& place : places) conceal(place += bytes);
+  }
+
+  // There must be a whole number of steps.
+  template <int kLines>
+  HWY_INLINE void multiply_lines(int64_t lines, Sums& sums) {
+    for (const std::byte* end = x_[0] + lines * kLineOfX; x_[0] != end;) {
+      multiply_step<kLines>(false, sums);
     }
   }
 
   HWY_INLINE void sum_segment(int64_t lines, const RowTerms* terms, Sums& sums) {
-    each([&](int row, int vector) HWY_ATTR {
-      if constexpr (kIsInteger && Atom::kRunLines == 0) {
-        sums[row][vector] = hn::Set(kInts, terms[row].start);
-      } else {
-        sums[row][vector] = hn::Zero(kValues);
-      }
-    });
-    if constexpr (Atom::kRunLines == 0) {
-      multiply_lines(lines, sums);
+    if constexpr (Atom::kWidens) {
+      sum_widening(lines, terms, sums);
     } else {
-      multiply_lines(HWY_MIN(lines, Atom::kRunLines), sums);
       each([&](int row, int vector) HWY_ATTR {
-        sums[row][vector] = Atom::widen(sums[row][vector]) + hn::Set(kInts, terms[row].start);
+        if constexpr (kIsInteger) {
+          sums[row][vector] = hn::Set(kInts, terms[row].start);
+        } else {
+          sums[row][vector] = hn::Zero(kValues);
+        }
       });
-      for (lines -= Atom::kRunLines; HWY_UNLIKELY(lines > 0); lines -= Atom::kRunLines) {
-        Sums run;
-        each([&](int row, int vector) HWY_ATTR { run[row][vector] = hn::Zero(kInts); });
-        multiply_lines(HWY_MIN(lines, Atom::kRunLines), run);
-        each([&](int row, int vector) HWY_ATTR {
-          sums[row][vector] = sums[row][vector] + Atom::widen(run[row][vector]);
-        });
-      }
+      multiply_lines<kStepLines>(lines & -kStepLines, sums);
+      if (HWY_UNLIKELY((lines & (kStepLines - 1)) != 0))
+        multiply_lines<1>(lines & (kStepLines - 1), sums);
     }
   }
 
-  HWY_INLINE void add_to_totals(const Sums& sums) const {
-    each([&](int row, int vector) HWY_ATTR {
-      const Value sum = hn::BitCast(kValues, load_floats(total(row, vector))) + sums[row][vector];
-      store_floats(hn::BitCast(kFloats, sum), total(row, vector));
+  // The wide sums of a long segment wait in memory while a step has the registers.
+  HWY_INLINE void sum_widening(int64_t lines, const RowTerms* terms, Sums& sums) {
+    HWY_ALIGN int32_t wide[kRows][kVectors][kLanes];
+    for (bool is_first = true;; is_first = false) {
+      if (HWY_LIKELY(lines >= kStepLines)) {
+        multiply_step<kStepLines>(true, sums);
+      } else {
+        each([&](int row, int vector) HWY_ATTR { sums[row][vector] = hn::Zero(kInts); });
+        multiply_lines<1>(lines, sums);
+      }
+      if (HWY_LIKELY(is_first)) {
+        each([&](int row, int vector) HWY_ATTR {
+          sums[row][vector] =
+              Atom::widen_and_add(sums[row][vector], hn::Set(kInts, terms[row].start));
+        });
+      } else {
+        each([&](int row, int vector) HWY_ATTR {
+          sums[row][vector] =
+              Atom::widen_and_add(sums[row][vector], hn::Load(kInts, wide[row][vector]));
+        });
+      }
+      lines -= kStepLines;
+      if (HWY_LIKELY(lines <= 0)) return;
+      each([&](int row, int vector)
+               HWY_ATTR { hn::Store(sums[row][vector], kInts, wide[row][vector]); });
+      asm volatile("" : : "r"(wide) : "memory");
+    }
+  }
+
+  static HWY_INLINE void add_to_totals(const Tile& tile, const Sums& sums) {
+    [[maybe_unused]] const Floats one = hn::BitCast(kFloats, constant<0x3F800000>());
+    each_total(tile, [&](int row, int vector, float* total) HWY_ATTR {
+      if constexpr (kIsInteger) {
+        store_floats(
+            hn::BitCast(kFloats, hn::BitCast(kInts, load_floats(total)) + sums[row][vector]),
+            total);
+      } else {
+        store_floats(hn::MulAdd(sums[row][vector], one, load_floats(total)), total);
+      }
     });
   }
 
-  HWY_INLINE void add_group_to_totals(const Sums& sums, const WeightFormat& format,
-                                      const std::byte* header, const RowTerms* terms) {
-    prefetch_ += prefetch_step_ * format.header_bytes() / kLineBytes;
+  HWY_INLINE void pass_header() {
+    move_on(lines_, tile_.line_gap);
+    __builtin_prefetch(prefetch_);
+    prefetch_ += tile_.prefetch_gap;
+  }
+
+  static HWY_INLINE void add_group_to_totals(const Tile& tile, const Sums& sums,
+                                             const std::byte* header, const RowTerms* terms) {
+    const auto header_of = [&](int vector) {
+      return header + existing(tile, panel_of(vector)) * tile.source_stride;
+    };
     Floats values[kRows][kVectors];
     each([&](int row, int vector) HWY_ATTR {
       if constexpr (kIsInteger) {
@@ -184,72 +337,46 @@ class TileLoop {
         values[row][vector] = sums[row][vector];
       }
     });
-    if (HWY_UNLIKELY(format.has_offsets)) {
+    if (HWY_UNLIKELY(tile.offsets_at != 0)) {
       each([&](int row, int vector) HWY_ATTR {
-        const Words offsets =
-            load_words(in_panel(header + format.scale_bytes(), vector), column_of(vector));
-        values[row][vector] = hn::MulAdd(hn::BitCast(kFloats, offsets),
-                                         hn::Set(kFloats, terms[row].sum), values[row][vector]);
+        const Words offsets = load_words(header_of(vector) + tile.offsets_at, column_of(vector));
+        values[row][vector] = fused_multiply_add(
+            hn::BitCast(kFloats, offsets), hn::Set(kFloats, terms[row].sum), values[row][vector]);
       });
     }
-    const bool short_scales = format.short_scales;
-    Floats scales;
-    each([&](int row, int vector) HWY_ATTR {
-      if (row == 0) {
-        const std::byte* place = in_panel(header, vector);
-        scales = short_scales
-                     ? load_floats(reinterpret_cast<const BFloat16*>(place) + column_of(vector))
-                     : load_floats(reinterpret_cast<const float*>(place) + column_of(vector));
-      }
-      Floats factor = scales;
-      if constexpr (kIsInteger) factor = scales * hn::Set(kFloats, terms[row].scale);
-      store_floats(hn::MulAdd(values[row][vector], factor, load_floats(total(row, vector))),
-                   total(row, vector));
-    });
-  }
-
-  const std::byte* x_;
-  int64_t x_stride_;
-  const std::byte* line_;
-  int64_t line_stride_;
-  const std::byte* prefetch_;
-  int64_t prefetch_stride_;
-  int64_t prefetch_step_;
-  float* totals_;
-  int64_t totals_stride_;
-  int64_t panel_offsets_[kPanels];
-};
-
-template <typename Atom>
-int64_t spin(int64_t rounds) {
-  constexpr int kChains = HWY_TARGET == HWY_AVX2 || PLAIT_TARGET_IS_PORTABLE ? 12 : 24;
-  volatile int32_t opaque = 0;
-  const auto unknown = [&]() HWY_ATTR {
-    return hn::BitCast(hn::DFromV<typename Atom::Value>(), hn::Set(kInts, int32_t{opaque}));
-  };
-  const auto x = unknown();
-  typename Atom::Value sums[kChains];
-  PLAIT_UNROLL
-  for (auto& sum : sums) sum = unknown();
-  for (int64_t round = 0; round < rounds; ++round) {
     PLAIT_UNROLL
-    for (auto& sum : sums) sum = Atom::multiply_add(sum, x, sum);
+    for (int first = 0; first < kVectors; first += kHeld) {
+      Floats scales[kHeld];
+      const auto load_scales = [&]<typename T>(T) HWY_ATTR {
+        PLAIT_UNROLL
+        for (int i = 0; i < kHeld; ++i) {
+          scales[i] =
+              load_floats(reinterpret_cast<const T*>(header_of(first + i)) + column_of(first + i));
+        }
+      };
+      tile.short_scales ? load_scales(BFloat16{}) : load_scales(float{});
+      Floats row_scale;
+      const auto add = [&](int row, int vector, float* total) HWY_ATTR {
+        Floats value = values[row][vector];
+        if constexpr (kIsInteger) {
+          if (vector == first) row_scale = hn::Set(kFloats, terms[row].scale);
+          value = value * row_scale;
+        }
+        store_floats(hn::MulAdd(value, scales[vector - first], load_floats(total)), total);
+      };
+      each_total(tile, add, first, kHeld);
+    }
   }
-  PLAIT_UNROLL
-  for (const auto& sum : sums) opaque = hn::GetLane(hn::BitCast(kInts, sum));
-  return rounds * kChains * kLanes * (1 << log2_line_depth(Atom::kKind)) / Atom::kParts;
-}
 
-// Fills in a catalog entry's tiles, from kRows rows down to one.
-template <typename Atom, int kRows = PLAIT_TARGET_IS_PORTABLE ? 2 : Atom::kMaxRows>
-constexpr TileKernel with_tiles(TileKernel kernel) {
-  if constexpr (kRows > 1) kernel = with_tiles<Atom, kRows - 1>(kernel);
-  kernel.spin = spin<Atom>;
-  kernel.max_rows = kRows;
-  kernel.panels[kRows] = tile_panels(kRows);
-  kernel.multiply[kRows] = TileLoop<Atom, kRows>::run;
-  return kernel;
-}
+  const Tile& tile_;
+  const std::byte* next_x_;
+  const std::byte* x_[kRows];
+  const std::byte* lines_[kPanels];
+  int64_t line_stride_;
+  std::byte* kept_;
+  const std::byte* prefetch_;
+  int64_t prefetch_step_;
+};
 
 }  // namespace plait::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

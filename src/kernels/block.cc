@@ -1,0 +1,132 @@
+#include "kernels/block.h"
+
+namespace plait::kernels {
+namespace {
+
+// Far enough to cover memory's latency, at the rate that one stream is read.
+constexpr int64_t kPrefetchDistance = kKiB;
+
+// Rows cut into tiles whose heights differ by one at most.
+struct RowTiles {
+  RowTiles(int64_t rows, int most) : count(1), height(static_cast<int>(rows)) {
+    if (rows <= most) return;
+    count = (height + most - 1) / most;
+    taller = height % count;
+    height /= count;
+  }
+  int height_of(int tile) const { return tile < taller ? height + 1 : height; }
+
+  int count;
+  int height;
+  int taller = 0;
+};
+
+void move_down(Tile& tile, int rows, int64_t prefetch_bytes) {
+  tile.x += rows * tile.x_stride;
+  tile.sums += rows * tile.sums_stride;
+  if (tile.terms != nullptr) tile.terms += rows;
+  tile.prefetch += prefetch_bytes;
+}
+
+// Tiles one below another. A taller one may be narrower, and then takes the panels in turns.
+void multiply_down(const TileSet& set, const RowTiles& tiles, Tile& tile, int64_t prefetch_share) {
+  for (int index = 0; index < tiles.count; ++index) {
+    const int height = tiles.height_of(index);
+    set.multiply[height](tile);
+    for (int64_t done = set.panels[height]; done < tile.panels; done += set.panels[height]) {
+      Tile rest = tile;
+      rest.weights += done * tile.panel_stride;
+      rest.panels -= done;
+      if (rest.headers != nullptr) rest.headers += done * tile.source_stride;
+      rest.sums += done * kPanelColumns;
+      rest.prefetch += done * tile.source_stride;
+      set.multiply[height](rest);
+    }
+    move_down(tile, height, prefetch_share);
+  }
+}
+
+}  // namespace
+
+void multiply_block(const TileKernel& kernel, const WeightFormat& format, const Segments& segments,
+                    const Block& block) {
+  const bool stages = can_stage(kernel, block.rows) && block.line_stride == kLineBytes;
+  const TileSet& set = stages ? kernel.decoded_tiles : kernel.tiles;
+  const RowTiles tiles(stages ? block.rows - kKeepingRows : block.rows, set.max_rows);
+  const int group = stages ? kernel.tiles.panels[kKeepingRows] : set.panels[tiles.height];
+  const int64_t header_bytes = format.header_bytes();
+  const int64_t last_lines =
+      block.segments.end == segments.count ? segments.last_lines : segments.lines;
+  Tile tile{.x_stride = block.x_stride,
+            .terms_stride = block.terms_stride,
+            .line_stride = block.line_stride,
+            .segments = block.segments.size(),
+            .header_stride = segments.bytes,
+            .source_stride = block.panel_stride,
+            .offsets_at = format.has_offsets ? format.scale_bytes() : 0,
+            .short_scales = format.short_scales,
+            .kept = block.decoded,
+            .kept_stride = block.decoded_stride,
+            .sums_stride = block.sums_stride,
+            .starts_sums = block.segments.begin == 0};
+
+  // One tile streams along its panels. Several share the fetching of the panels after theirs.
+  const bool fetches = block.next_weights != nullptr;
+  const bool streams = fetches && !stages && tiles.count == 1 && tile.segments == segments.count;
+  int64_t share = 0;
+  int64_t step = 0;
+  int64_t decoded_step = 0;
+  if (streams) {
+    step = kLineBytes;
+    tile.prefetch_gap = header_bytes;
+  } else if (fetches && segments.lines > 0) {
+    share = ceil_div(tile.segments * segments.bytes, tiles.count + (stages ? 1 : 0));
+    step = ceil_div(share, tile.segments * segments.lines);
+    decoded_step =
+        ceil_div(share * kDecodedPrefetchLines, tile.segments * segments.lines * kernel.parts);
+  }
+
+  for (int64_t first = 0; first < block.panels; first += group) {
+    const std::byte* source = block.weights + first * block.panel_stride;
+    tile.x = block.x;
+    tile.terms = block.terms;
+    tile.sums = block.sums + first * kPanelColumns;
+    tile.weights = source + header_bytes;
+    tile.headers = header_bytes != 0 ? source : nullptr;
+    tile.panels = std::min<int64_t>(group, block.panels - first);
+    tile.panel_stride = block.panel_stride;
+    tile.line_gap = header_bytes;
+    tile.segment_lines = segments.lines;
+    tile.last_lines = last_lines;
+    tile.prefetch_step = step;
+    tile.prefetch = !fetches                       ? source
+                    : streams                      ? source + kPrefetchDistance
+                    : first + group < block.panels ? source + group * block.panel_stride
+                                                   : block.next_weights;
+    if (stages) {
+      kernel.multiply_and_keep(tile);
+      move_down(tile, kKeepingRows, share);
+      if (kernel.parts > 1) {
+        tile.weights = block.decoded;
+        tile.panel_stride = block.decoded_stride;
+        tile.line_gap = 0;
+        tile.segment_lines *= kernel.parts;
+        tile.last_lines *= kernel.parts;
+      }
+      tile.prefetch_step = decoded_step;
+    }
+    multiply_down(set, tiles, tile, share);
+  }
+}
+
+void multiply_dots(const TileKernel& kernel, Dots dots, int64_t rows) {
+  const RowTiles tiles(rows, kernel.tiles.max_rows);
+  for (int index = 0; index < tiles.count; ++index) {
+    const int height = tiles.height_of(index);
+    kernel.multiply_dots[height](dots);
+    dots.x += height * dots.x_stride;
+    dots.sums += height * dots.sums_stride;
+  }
+}
+
+}  // namespace plait::kernels
