@@ -1,0 +1,5 @@
+pkg_check_modules(openblas QUIET IMPORTED_TARGET openblas)
+if(openblas_FOUND)
+  add_executable(small_matmul small_matmul.cc)
+  target_link_libraries(small_matmul PRIVATE plait plait_internal PkgConfig::openblas)
+endif()
