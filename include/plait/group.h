@@ -93,6 +93,8 @@ class Group {
   void close() const;
 
  private:
+  friend class Postbox;
+
   std::shared_ptr<GroupState> state_;
 };
 

@@ -15,4 +15,5 @@ NB_MODULE(_core, module) {
   bind_kernels(module.def_submodule("kernels"));
   bind_schedules(module.def_submodule("schedules"));
   bind_groups(module.def_submodule("groups"));
+  bind_torch_support(module.def_submodule("torch_support"));
 }

@@ -11,5 +11,6 @@ void bind_threads(nb::module_& module);
 void bind_kernels(nb::module_ module);
 void bind_schedules(nb::module_ module);
 void bind_groups(nb::module_ module);
+void bind_torch_support(nb::module_ module);
 
 }  // namespace plait::python
