@@ -32,9 +32,9 @@ Schedule two_shot(Goal goal) { return mesh(with_a_part_each(std::move(goal)), th
 Schedule hierarchical(Goal goal) { return mesh(with_a_part_each(std::move(goal)), through_hosts); }
 
 Schedule pipelined(Goal goal) {
-  // The link idles while the first tile is multiplied, which exposes an eighth of the transfer at
+  // The link idles while the first tile is multiplied, which exposes a sixteenth of the transfer at
   // most. More tiles would read the weights more often.
-  constexpr int kTiles = 8;
+  constexpr int kTiles = 16;
   return fused_layer(with_a_part_each(std::move(goal)), through_hosts, kTiles);
 }
 

@@ -102,9 +102,9 @@ void LayerWork::multiply(kernels::Product product, std::span<RowBlock> blocks) c
   product.blocks = blocks;
   if (transfers == nullptr) return kernels::multiply(product);
   // A transport may move data only while it is polled, so a long matmul goes in strips. Each strip
-  // converts x again, which at this width costs about 1%.
+  // converts x again, so none is narrow.
   constexpr int64_t kLeastColumns = 256;
-  constexpr int64_t kStripFlops = 50'000'000;
+  constexpr int64_t kStripFlops = 200'000'000;
   int64_t flops_per_column = 1;
   for (const RowBlock& block : blocks) flops_per_column += 2 * block.rows * product.weights->depth;
   const int64_t strip =
@@ -112,7 +112,7 @@ void LayerWork::multiply(kernels::Product product, std::span<RowBlock> blocks) c
   const int64_t results = is_gated(product.epilogue.activation) ? strip / 2 : strip;
   const Range all = product.columns;
   for (int64_t first = all.begin; first < all.end; first += strip) {
-    product.columns = {first, std::min(first + strip, all.end)};
+    product.columns = {first, all.end - first < 2 * strip ? all.end : first + strip};
     kernels::multiply(product);
     transfers->tend();
     if (product.columns.end == all.end) break;

@@ -59,20 +59,21 @@ void Executor::run_round() {
     std::fill(receives_.begin(), receives_.end(), Progress());
     receives_started_ = 0;
   }
-  const auto advance_all = [&] {
-    if (receives_started_ < receives_.size()) post_receives();
-    bool has_moved = false;
-    for (int queue = 0; queue < queues; ++queue) has_moved |= advance(queue);
-    return has_moved;
-  };
   for (int queue = 0; queue < queues; ++queue) {
     while (next_steps_[queue] < program_.queues[queue].size()) {
-      if (!advance_all()) rounds_.wait_until(advance_all, blocked_on_);
+      if (!advance_all()) rounds_.wait_until([&] { return advance_all(); }, blocked_on_);
     }
   }
   for (size_t i = 0; i < sends_.size(); ++i) {
     rounds_.wait_until([&] { return sends_[i].is_done; }, program_.sends[i].peer);
   }
+}
+
+inline bool Executor::advance_all() {
+  if (receives_started_ < receives_.size()) post_receives();
+  bool has_moved = false;
+  for (int queue = 0; queue < std::ssize(next_steps_); ++queue) has_moved |= advance(queue);
+  return has_moved;
 }
 
 bool Executor::advance(int queue) {
@@ -84,9 +85,12 @@ bool Executor::advance(int queue) {
     switch (step.kind) {
       case Step::matmul:
         // The other queues get their turn first, since peers may be waiting for them.
-        if (next != first && program_.queues.size() > 1) return true;
+        if (is_multiplying_ || (next != first && program_.queues.size() > 1)) return next != first;
+        is_multiplying_ = true;
         tend();
-        [[fallthrough]];
+        compute(step);
+        is_multiplying_ = false;
+        break;
       case Step::copy:
       case Step::reduce:
         compute(step);
@@ -167,7 +171,7 @@ void Executor::post_receives() {
 void Executor::tend() {
   if (transport_ == nullptr) return;
   transport_->poll();
-  if (receives_started_ < receives_.size()) post_receives();
+  advance_all();
 }
 
 }  // namespace plait

@@ -31,13 +31,14 @@ class Executor {
 
   void run(const Header& header, const Extents& extents, const Arrays& arrays, Work& work);
 
-  // Lets transfers advance. A long task calls it now and then.
+  // Lets transfers advance, and the tasks between them. A long matmul calls it now and then.
   void tend();
 
   const Program& program() const { return program_; }
 
  private:
   void run_round();
+  bool advance_all();
   // Runs the queue until it must wait, or has done a matmul. Returns whether it did anything.
   bool advance(int queue);
   bool is_ready(const Program::Step& step);
@@ -59,6 +60,7 @@ class Executor {
   Work* work_ = nullptr;
   int64_t first_row_ = -1;  // of this round, in every chunk
   bool trades_ = false;
+  bool is_multiplying_ = false;
   int blocked_on_ = 0;
   std::vector<size_t> next_steps_;
   std::vector<Operand> operands_;  // by chunk

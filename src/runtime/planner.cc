@@ -158,7 +158,12 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
     extents.row_bytes[format] = typical(size[1 + format]);
 
   // Ranks may differ in one side of their weights, so those are taken to be square and of 16 bits.
-  const double weights = std::pow(std::max(extents.row_bytes[0] / 2, extents.row_bytes[1] / 4), 2);
+  const double weights = std::pow(std::max(extents.row_bytes[0] / 4, extents.row_bytes[1] / 4), 2);
+
+  // Tiles cost a few percent on a fast link, and going without them half the time on a slow one. So
+  // a layer is planned for 1 Gbit/s.
+  Machine machine = menu.need.on_gpu ? kGpus : machine_;
+ if (is_fused(menu.need.operation) && !menu.need.on_gpu) machine.between_hosts.bandwidth = 125e6;
 
   Verdict choice{menu.candidates.front()};
   double best = INFINITY;
@@ -174,7 +179,6 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
       chunk.bytes[format] = rows / rounds * static_cast<double>(extents.row_bytes[format]);
     }
     chunk.flops = rows / rounds * 2 * weights;
-    const Machine& machine = menu.need.on_gpu ? kGpus : machine_;
     const double seconds = rounds * (predict(schedule, machine, chunk).total +
                                      overhead_of(schedule, machine, 2 * weights));
     choice.reason +=

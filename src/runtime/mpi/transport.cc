@@ -41,9 +41,13 @@ struct Channel {
       if (requests[i] != MPI_REQUEST_NULL) {
         requests[kept] = requests[i];
         uses[kept++] = uses[i];
-      } else if (!is_closed) {
-        *uses[i].done = true;
+        continue;
       }
+      // A message's pieces are adjacent.
+      bool* done = uses[i].done;
+      const bool has_more = (kept > 0 && uses[kept - 1].done == done) ||
+                            (i + 1 < uses.size() && uses[i + 1].done == done);
+      if (!has_more && !is_closed) *done = true;
     }
     requests.resize(kept);
     uses.resize(kept);
@@ -104,19 +108,20 @@ class MpiTransport final : public Transport {
   MpiTransport& operator=(const MpiTransport&) = delete;
   ~MpiTransport() override { MpiTransport::close(nullptr, false); }
 
-  // No message is larger than half a window, so its size fits an int.
   void start_send(int peer, int tag, const void* data, int64_t bytes, bool* done) override {
-    const auto lock = enter();
-    check(MPI_Isend(data, static_cast<int>(bytes), MPI_BYTE, peer, tag, channel_->communicator,
-                    add_request({done, false})),
-          "MPI_Isend");
+    in_pieces(bytes, {done, false}, [&](int64_t first, int size, MPI_Request* request) {
+      check(MPI_Isend(static_cast<const std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
+                      channel_->communicator, request),
+            "MPI_Isend");
+    });
   }
 
   void start_recv(int peer, int tag, void* data, int64_t bytes, bool* done) override {
-    const auto lock = enter();
-    check(MPI_Irecv(data, static_cast<int>(bytes), MPI_BYTE, peer, tag, channel_->communicator,
-                    add_request({done, true})),
-          "MPI_Irecv");
+    in_pieces(bytes, {done, true}, [&](int64_t first, int size, MPI_Request* request) {
+      check(MPI_Irecv(static_cast<std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
+                      channel_->communicator, request),
+            "MPI_Irecv");
+    });
   }
 
   void poll() override {
@@ -157,9 +162,18 @@ class MpiTransport final : public Transport {
     return lock;
   }
 
-  MPI_Request* add_request(Channel::Use use) {
-    channel_->uses.push_back(use);
-    return &channel_->requests.emplace_back(MPI_REQUEST_NULL);
+  // Over TCP, Open MPI sends up to 64 KiB at once. Longer messages each wait for an answer and then
+  // share the link, so that a layer's first tile would arrive no sooner than its last.
+  template <typename Start>
+  void in_pieces(int64_t bytes, Channel::Use use, const Start& start) {
+    constexpr int64_t kPieceBytes = 63 << 10;
+    const auto lock = enter();
+    int64_t first = 0;
+    do {
+      channel_->uses.push_back(use);
+      start(first, static_cast<int>(std::min(bytes - first, kPieceBytes)),
+            &channel_->requests.emplace_back(MPI_REQUEST_NULL));
+    } while ((first += kPieceBytes) < bytes);
   }
 
   Channel* channel_;

@@ -1,0 +1,2 @@
+add_executable(expert_planning expert_planning.cc)
+target_link_libraries(expert_planning PRIVATE plait plait_internal)
