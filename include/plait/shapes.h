@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 
@@ -10,6 +11,17 @@ namespace plait {
 
 struct ShapeOptions {
   Activation activation = Activation::none;
+
+  // For an operation on a group: whose result it is. A rooted one takes that rank to be the root.
+  int rank = 0;
+  int size = 1;
+  // As the operation takes them. For a layer that gathers, `counts` may give every rank's rows.
+  std::span<const int64_t> counts;
+  std::span<const int64_t> send_counts;
+  std::span<const int64_t> recv_counts;
+  std::array<int, 2> grid{};
+  bool gather_inner = true;
+  int tp_size = 1;
 };
 
 // The shape of an operation's result, from those of its arrays in the order that it takes them. It

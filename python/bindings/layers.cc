@@ -10,6 +10,15 @@ namespace plait::python {
 using namespace nb::literals;
 using nb::handle;
 
+std::array<int, 2> to_grid(handle grid, std::string_view operation) {
+  if (!is_given(grid)) return {};
+  if (PySequence_Check(grid.ptr()) == 0 || nb::len(grid) != 2) {
+    fail("{}: grid must be a pair (A, R)", operation);
+  }
+  return {to_int(nb::object(grid[0]), operation, "grid[0]"),
+          to_int(nb::object(grid[1]), operation, "grid[1]")};
+}
+
 LayerCall::LayerCall(std::string_view name, handle x_object, handle w_object,
                      const LinearKeywords& linear_keywords, const LayerKeywords& keywords)
     : x(x_object, name, "x"), w(w_object, name), linear(linear_keywords, x, name) {
@@ -33,12 +42,7 @@ LayerCall::LayerCall(std::string_view name, handle x_object, handle w_object,
                     static_cast<float>(to_number(eps, name, "the norm's eps"))};
     if (given.out) x.check_can_return(given.out->dtype, name);
   }
-  if (is_given(keywords.grid)) {
-    if (PySequence_Check(keywords.grid.ptr()) == 0 || nb::len(keywords.grid) != 2)
-      fail("{}: grid must be a pair (A, R)", name);
-    options.grid = {to_int(nb::object(keywords.grid[0]), name, "grid[0]"),
-                    to_int(nb::object(keywords.grid[1]), name, "grid[1]")};
-  }
+  options.grid = to_grid(keywords.grid, name);
   if (is_given(keywords.counts))
     options.counts = counts = to_integers(keywords.counts, name, "counts");
   if (is_given(keywords.tp_size)) options.tp_size = to_int(keywords.tp_size, name, "tp_size");

@@ -33,4 +33,7 @@ struct LayerCall {
   LayerOptions options;
 };
 
+// Zeros for None.
+std::array<int, 2> to_grid(nb::handle grid, std::string_view operation);
+
 }  // namespace plait::python

@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "ops/shapes.h"
+#include "plait/operation.h"
 #include "plait/shapes.h"
 
 namespace plait {
@@ -40,9 +41,15 @@ constexpr Rule kRules[] = {
 }  // namespace
 
 Dims infer_shape(std::string_view operation, Shapes shapes, const ShapeOptions& options) {
+  std::vector<Rule> rules(std::begin(kRules), std::end(kRules));
+  for (int i = static_cast<int>(Operation::all_reduce); i < kOperationCount; ++i) {
+    const auto on_group = static_cast<Operation>(i);
+    rules.push_back({name_of(on_group), is_fused(on_group) ? 2U : 1U, shape_on_group});
+  }
   std::vector<std::string_view> names;
-  for (const Rule& rule : kRules) names.push_back(rule.operation);
-  const Rule& rule = kRules[index_of_name("operation", operation, names)];
+  names.reserve(rules.size());
+  for (const Rule& rule : rules) names.push_back(rule.operation);
+  const Rule& rule = rules[index_of_name("operation", operation, names)];
   if (shapes.size() != rule.arrays) {
     fail("infer_shape: {} takes {} shapes, not {}", operation, rule.arrays, shapes.size());
   }

@@ -163,7 +163,7 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
   // Tiles cost a few percent on a fast link, and going without them half the time on a slow one. So
   // a layer is planned for 1 Gbit/s.
   Machine machine = menu.need.on_gpu ? kGpus : machine_;
- if (is_fused(menu.need.operation) && !menu.need.on_gpu) machine.between_hosts.bandwidth = 125e6;
+  if (is_fused(menu.need.operation) && !menu.need.on_gpu) machine.between_hosts.bandwidth = 125e6;
 
   Verdict choice{menu.candidates.front()};
   double best = INFINITY;

@@ -1,6 +1,7 @@
 import numpy as np
 import plait
 import pytest
+from layer_cases import LAYERS, arrangements, make_case
 from ranks import errors_of
 
 
@@ -51,6 +52,34 @@ def test_every_rank_gets_an_error_that_names_the_field(where, layer, usual, odd,
 
     for message in errors_of(where, body):
         assert message is not None and words in message and "rank 1" in message, message
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layers_shape_is_known_without_a_group(layer):
+    for options in arrangements(layer, 6):
+        case = make_case(layer, 6, options)
+        rows = {"counts": [len(x) for x in case.xs]} if "gather" in layer else {}
+        for rank, (x, w, wanted) in enumerate(zip(case.xs, case.ws, case.wanted(), strict=True)):
+            assert (
+                plait.infer_shape(layer, x, w, rank=rank, size=6, **case.options, **rows)
+                == wanted.shape
+            )
+
+
+@pytest.mark.parametrize(
+    ("operation", "options", "rows"),
+    [
+        ("all_reduce", {}, 7),
+        ("reduce_scatter", {}, 2),
+        ("scatter", {"counts": [1, 6, 0]}, 6),
+        ("gather", {}, 21),
+        ("all_gather", {"counts": [1, 7, 0]}, 8),
+        ("all_to_all", {}, 6),
+        ("all_to_all", {"send_counts": [3, 4, 0], "recv_counts": [1, 4, 9]}, 14),
+    ],
+)
+def test_a_collectives_shape_is_known_without_a_group(operation, options, rows):
+    assert plait.infer_shape(operation, (7, 5), rank=1, size=3, **options) == (rows, 5)
 
 
 def test_plans_repeat_a_call():

@@ -94,7 +94,17 @@ def addr(
     x: Array, u: Array, v: Array, beta: float = 1, alpha: float = 1, out: Array | None = None
 ) -> Array: ...
 def infer_shape(
-    op: str, *shapes: Sequence[int] | PackedWeight | Array, activation: _Activation | None = None
+    op: str,
+    *shapes: Sequence[int] | PackedWeight | Array,
+    activation: _Activation | None = None,
+    rank: int = 0,
+    size: int = 1,
+    counts: Sequence[int] | Array | None = None,
+    send_counts: Sequence[int] | Array | None = None,
+    recv_counts: Sequence[int] | Array | None = None,
+    grid: tuple[int, int] | None = None,
+    gather_inner: bool = True,
+    tp_size: int = 1,
 ) -> tuple[int, ...]: ...
 
 class KernelDescription:
