@@ -2,6 +2,7 @@ import re
 import sys
 from pathlib import Path
 
+import plait
 import pytest
 from ranks import PLAIT, finish, lines_of
 
@@ -28,3 +29,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     Path("page.py").write_text("\n".join(BLOCK.findall(page.read_text())))
     done = finish([sys.executable, "page.py"], timeout=280)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_docs_show_the_support_table_as_it_is():
+    assert plait.support_table() in (ROOT / "docs" / "collectives.md").read_text()
