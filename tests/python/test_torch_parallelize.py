@@ -12,7 +12,7 @@ from plait.torch import Linear, parallelize
 from ranks import errors_of, on_ranks
 from torch import nn
 from torch.testing import assert_close
-from torch_ranks import on_processes
+from torch_ranks import on_processes, one_torch_thread  # noqa: F401
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 SIZES = {"vocab_size": 101, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 6}
@@ -91,6 +91,18 @@ def test_hidden_states_and_each_ranks_attentions_are_reported():
     for name in ("hidden_states", "router_logits"):
         assert_close(results[0][name], expected[name], rtol=1e-4, atol=1e-4)
     assert_close(torch.cat([each.attentions[1] for each in results], 1), expected.attentions[1])
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_eager_attention_and_masks_of_floats(family):
+    causal = torch.full((1, 1, 7, 7), -torch.inf).triu(1)
+    for name in ("eager", "sdpa"):
+        stock = make_model(family, attn_implementation=name)
+        model, narrow = converted(stock, None), converted(stock, None).bfloat16()
+        assert_close(steps_of(model, **PADDED), steps_of(stock, **PADDED), rtol=1e-4, atol=1e-4)
+        with torch.no_grad():
+            logits = narrow(TOKENS, attention_mask=causal.bfloat16()).logits
+            assert torch.equal(logits, narrow(TOKENS).logits)
 
 
 def test_cross_attention():

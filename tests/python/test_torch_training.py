@@ -51,6 +51,22 @@ def test_ddp_reaches_the_weights_that_it_does_on_gloo(hosts):
     on_processes(hosts, data_parallel)
 
 
+def compiled(rank, size):
+    def doubled_sum(x):
+        dist.all_reduce(y := 2 * x)
+        return y
+
+    assert torch.compile(doubled_sum, fullgraph=True, backend="eager")(torch.ones(1)) == 2 * size
+    plain, model = (DistributedDataParallel(make_model(0)) for _ in range(2))
+    train(plain, rank)
+    train(torch.compile(model, backend="eager"), rank)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict())
+
+
+def test_compiled_code_may_use_the_backend():
+    on_processes("aa", compiled)
+
+
 def tensor_and_data_parallel(rank, size):
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     assert dist.get_backend(mesh["tp"].get_group()) == "plait"

@@ -9,6 +9,7 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -55,3 +56,12 @@ def on_processes(hosts, body, *arguments, timeout=60):
     # Only a body that kills its own process may leave no outcome.
     assert [p.exitcode for p in processes] == [0 if done else -9 for done in finished]
     return [result for _, result in outcomes]
+
+
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    """Ranks that are threads have a core each at most, where a pool of torch's would only spin."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(usual)

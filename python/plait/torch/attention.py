@@ -22,7 +22,22 @@ class _Heads:
         self.is_spare = begin == end
         self.queries = range(total - 1, total) if self.is_spare else range(begin, end)
         self.keys = range(self.queries[0] // per_key, self.queries[-1] // per_key + 1)
-        self.width = width
+        self.per_key, self.width = per_key, width
+
+    def describe_in(self, block: Any) -> None:
+        key_of_head = [head // self.per_key - self.keys.start for head in self.queries]
+        # transformers can repeat keys only evenly. Otherwise each query gets a copy of its own.
+        is_even = len({key_of_head.count(key) for key in key_of_head}) == 1
+        block.num_key_value_groups = key_of_head.count(0) if is_even else 1
+        block.sealed = Sealed(
+            source=sys.modules[type(block).__module__],
+            heads=len(self.queries),
+            key_heads=len(self.keys),
+            per_key=self.per_key,
+            offset=self.queries.start % self.per_key,
+            key_of_head=None if is_even else key_of_head,
+            has_norms=hasattr(block, "q_norm"),
+        )
 
     def rows(self, heads: range, offset: int = 0) -> slice:
         return slice(offset + heads.start * self.width, offset + heads.stop * self.width)
@@ -61,11 +76,14 @@ def shard_gpt2_attention(block: Any, group: plait.Group, quantize: Quantize) -> 
         setattr(block, name, layer)
     block.num_heads = len(heads.queries)
     block.split_size = block.num_heads * block.head_dim
+    heads.describe_in(block)
+    if not (block.config.add_cross_attention or block.reorder_and_upcast_attn):
+        block.forward = MethodType(_gpt2_forward, block)
 
 
 def shard_rotary_attention(block: Any, group: plait.Group, quantize: Quantize) -> None:
-    per_key = block.num_key_value_groups
-    heads = _Heads(block.q_proj.out_features // block.head_dim, per_key, block.head_dim, group)
+    total = block.q_proj.out_features // block.head_dim
+    heads = _Heads(total, block.num_key_value_groups, block.head_dim, group)
     queries, keys = heads.rows(heads.queries), heads.rows(heads.keys)
     layers = (
         merged([(block.q_proj, queries), (block.k_proj, keys), (block.v_proj, keys)], quantize),
@@ -73,83 +91,68 @@ def shard_rotary_attention(block: Any, group: plait.Group, quantize: Quantize) -
     )
     del block.q_proj, block.k_proj, block.v_proj, block.o_proj
     block.qkv_proj, block.o_proj = layers
-
-    key_of_head = [head // per_key - heads.keys.start for head in heads.queries]
-    is_even = len({key_of_head.count(key) for key in key_of_head}) == 1
-    block.num_key_value_groups = key_of_head.count(0) if is_even else 1
-    block.sealed = Sealed(
-        source=sys.modules[type(block).__module__],
-        heads=len(heads.queries),
-        key_heads=len(heads.keys),
-        per_key=per_key,
-        offset=heads.queries.start % per_key,
-        key_of_head=None if is_even else key_of_head,
-        has_norms=hasattr(block, "q_norm"),
-    )
-    block.forward = MethodType(_forward, block)
+    heads.describe_in(block)
+    block.forward = MethodType(_rotary_forward, block)
 
 
-def _forward(
+def _gpt2_forward(
+    self: Any, hidden_states: Tensor, cache: Any = None, attention_mask: Any = None, **kwargs: Any
+) -> tuple[Tensor, Tensor | None]:
+    heads = _split_in_torch(self, self.c_attn(hidden_states))
+    mixed, weights = _attend(self, *heads, attention_mask, cache, kwargs)
+    return self.c_proj(mixed), weights
+
+
+def _rotary_forward(
     self: Any,
     hidden_states: Tensor,
     position_embeddings: tuple[Tensor, Tensor],
-    attention_mask: Tensor | None = None,
+    attention_mask: Any = None,
     cache: Any = None,
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    cache = kwargs.pop("past_key_values", cache)
-    own = self.sealed
-    x = self.qkv_proj(hidden_states)
+    own, x = self.sealed, self.qkv_proj(hidden_states)
     cos, sin = position_embeddings
-    is_direct = not is_watched(x)
-    if not is_direct:
-        queries, keys, values = _split_heads_in_torch(self, x, cos, sin)
+    if is_watched(x):
+        queries, keys, values = _split_in_torch(self, x)
+        if own.has_norms:
+            queries, keys = self.q_norm(queries), self.k_norm(keys)
+        queries, keys = own.source.apply_rotary_pos_emb(queries, keys, cos, sin)
     elif own.has_norms:
         norms = self.q_norm.weight, self.k_norm.weight, self.q_norm.variance_epsilon
         queries, keys, values = split_heads(x, cos, sin, own.heads, *norms)
     else:
         queries, keys, values = split_heads(x, cos, sin, own.heads)
-    if cache is not None:
-        keys, values = cache.update(keys, values, self.layer_idx, kwargs=kwargs)
-
-    if (
-        is_direct
-        and x.shape[1] == 1
-        and self.config._attn_implementation == "sdpa"
-        and (attention_mask is None or _is_plain(attention_mask))
-    ):
-        mixed = attend(queries, keys, values, self.scaling, own.per_key, own.offset, attention_mask)
-        return self.o_proj(mixed), None
-    mixed, weights = _attend_in_torch(self, queries, keys, values, attention_mask, kwargs)
-    return self.o_proj(mixed.reshape(*x.shape[:2], -1).to(x.dtype)), weights
+    mixed, weights = _attend(self, queries, keys, values, attention_mask, cache, kwargs)
+    return self.o_proj(mixed), weights
 
 
-def _is_plain(mask: Tensor) -> bool:
-    return mask.dtype == torch.bool and mask.shape[1] == 1
-
-
-def _split_heads_in_torch(self: Any, x: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
-    own = self.sealed
-    heads = x.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)
+def _split_in_torch(self: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    own, heads = self.sealed, x.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)
     queries, keys, values = heads.split_with_sizes([own.heads, own.key_heads, own.key_heads], 1)
-    if own.has_norms:
-        queries, keys = self.q_norm(queries), self.k_norm(keys)
-    return *own.source.apply_rotary_pos_emb(queries, keys, cos, sin), values
+    return queries, keys, values
 
 
-def _attend_in_torch(
-    self: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Any, kwargs: dict[str, Any]
-) -> Any:
-    own, name = self.sealed, self.config._attn_implementation
-    if own.key_of_head is not None:
-        keys, values = keys[:, own.key_of_head], values[:, own.key_of_head]
+def _attend(
+    self: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Any, cache: Any, kwargs: Any
+) -> tuple[Tensor, Tensor | None]:
+    """Gives [B, T, heads * D], and the attention's weights if its implementation has them."""
+    if (cache := kwargs.pop("past_key_values", cache)) is not None:
+        keys, values = cache.update(keys, values, self.layer_idx, kwargs=kwargs)
+    own, name, dtype = self.sealed, self.config._attn_implementation, queries.dtype
     if name == "sdpa":
+        is_plain = mask is None or (mask.dtype == torch.bool and mask.shape[1] == 1)
+        if is_plain and not is_watched(queries) and queries.shape[2] == 1:
+            return attend(queries, keys, values, self.scaling, own.per_key, own.offset, mask), None
         # Where the CPU has no 16-bit arithmetic, torch takes several times as long in those types.
         queries, keys, values = queries.float(), keys.float(), values.float()
         mask = mask.float() if mask is not None and mask.is_floating_point() else mask
+    if own.key_of_head is not None:
+        keys, values = keys[:, own.key_of_head], values[:, own.key_of_head]
     source = own.source
     function = source.ALL_ATTENTION_FUNCTIONS.get_interface(name, source.eager_attention_forward)
     window = getattr(self, "sliding_window", getattr(self.config, "sliding_window", None))
-    return function(
+    mixed, weights = function(
         self, queries, keys, values, mask, scaling=self.scaling, sliding_window=window, **kwargs
     )
+    return mixed.flatten(2).to(dtype), weights

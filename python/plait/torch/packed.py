@@ -8,7 +8,9 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
+from torch._C import _is_tracing, _len_torch_dispatch_stack
 from torch._higher_order_ops import effects
+from torch.compiler import is_dynamo_compiling
 
 import plait
 
@@ -67,12 +69,13 @@ def check_stays_on_cpu(convert: Callable[[Tensor], Tensor]) -> None:
 
 
 def is_watched(x: Tensor) -> bool:
-    """Whether autograd, a compiler or a tensor subclass must see what is done with x."""
+    """Whether autograd, a compiler, a tracer or a subclass must see what is done with x."""
     return (
-        torch.compiler.is_compiling()
+        is_dynamo_compiling()
         or x.requires_grad
         or type(x) is not Tensor
-        or torch._C._is_tracing()
+        or _len_torch_dispatch_stack() > 0
+        or _is_tracing()
     )
 
 
@@ -156,7 +159,7 @@ class PackedLayer(nn.Module):
 
     def forward(self, x: Tensor, *others: Tensor) -> Tensor:
         sealed = self.sealed
-        if is_watched(x) or any(map(is_watched, others)):
+        if is_watched(x) or (others and any(map(is_watched, others))):
             return _layer(sealed.key, [x, *others], *sealed.result)  # type: ignore[no-any-return]
         return sealed.function(x, *others)  # type: ignore[no-any-return]
 

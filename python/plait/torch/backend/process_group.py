@@ -16,6 +16,7 @@ import plait
 from plait.torch.backend import collectives
 from plait.torch.backend.gloo_transport import GlooTransport
 from plait.torch.backend.messages import ANY_PEER, Messages
+from plait.torch.backend.uncompiled import uncompiled
 from plait.torch.backend.work import Body, Call, Collectives
 
 # Users' tags are not negative.
@@ -59,12 +60,14 @@ def _method(name: str, body: Body, options_type: Any) -> Callable[..., dist.Work
     return method
 
 
+@uncompiled
 class ProcessGroup(dist.ProcessGroup):
     supports_coalescing = False
     supports_splitting = False
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        super().__init__(store, rank, size)
+        super().__init__(rank, size)  # the form with a store is closed to subclasses in torch 2.9
+        self._store = store
         group = _connect(store, rank, size, timeout)
         self._collectives = Collectives(group)
         self._messages = Messages(self._twin_of(group), timeout.total_seconds())
@@ -195,6 +198,9 @@ class ProcessGroup(dist.ProcessGroup):
     def _device_types(self) -> list[torch.device]:
         # None while torch sets the group up, or it would attach its flight recorder to a backend.
         return [torch.device("cpu")] if self in dist.distributed_c10d._world.pg_map else []
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
 
     def getBackendName(self) -> str:
         return "plait"

@@ -12,11 +12,13 @@ import torch
 from torch.distributed import Work
 
 import plait
+from plait.torch.backend.uncompiled import uncompiled
 
 # Takes the group and a call's arguments, and returns the tensors that it wrote.
 Body = Callable[..., list[torch.Tensor]]
 
 
+@uncompiled
 class Call(Work):
     """The handle of one call. Whichever thread waits for it may also be the one that runs it."""
 
@@ -63,11 +65,14 @@ class Call(Work):
     def get_future(self) -> Any:
         promise: torch.futures.Future[Any] = torch.futures.Future()
         # An error reaches C++ callers, such as DDP's reducer, only if a callback raises it.
-        future = promise.then(lambda _: self.result())
+        future = promise.then(self._result_after)
         self._promises.append(promise)
         if self.is_done:
             self._keep_promises()
         return future
+
+    def _result_after(self, promise: object) -> list[torch.Tensor]:
+        return self.result()
 
     def is_completed(self) -> bool:
         return self.is_done
