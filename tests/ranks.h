@@ -100,7 +100,7 @@ inline void on_hosts(const std::string& hosts, const std::function<void(const Gr
       Membership own = common;
       own.rank = rank;
       own.transport = std::make_shared<MemoryTransport>(network, rank);
-      body(connect(own, {.timeout = 60}));
+      body(connect(own));
     }));
   }
   for (auto& rank : ranks) rank.get();

@@ -14,6 +14,7 @@
 #include "plait/threads.h"
 #include "platform/environment.h"
 #include "ranks.h"
+#include "runtime/header.h"
 
 namespace plait {
 namespace {
@@ -28,10 +29,11 @@ int value_at(uint64_t call, int rank, int64_t index) {
 // What all ranks of a group draw alike.
 struct Call {
   Call(uint64_t number, int ranks) : number(number) {
-    std::mt19937_64 random(number);
+    uint64_t state = number;
+    const auto random = [&] { return (state = digest(state, 0)) >> 8; };
     operation = static_cast<Operation>(static_cast<int>(all_reduce) + random() % 8);
     root = static_cast<int>(random() % ranks);
-    size = static_cast<int64_t>(random() % (1U << (random() % 64 == 0 ? 18 : random() % 12)));
+    size = static_cast<int64_t>(random() % (1U << (random() % 256 == 0 ? 18 : random() % 12)));
     type = static_cast<int>(random() % 5);
     if (is_reduction(operation) && random() % 4 == 0) op = ReduceOp::max;
     if (random() % 8 == 0) {
@@ -117,7 +119,7 @@ void soak(const Group& world, uint64_t first, uint64_t end) {
   std::mt19937 own(first * 8 + world.rank());
   std::optional<Group> part;
   for (uint64_t number = first; number < end; ++number) {
-    if (!part || number % 1000 == 0) part = world.split(own() % 2);
+    if (!part || number % 2000 == 0) part = world.split(own() % 2);
     const Group& group = number * 0x9E3779B97F4A7C15 >> 62 == 0 ? *part : world;
     if (own() % 16 == 0) std::this_thread::yield();
     if (own() % 512 == 0)

@@ -1,0 +1,72 @@
+"""What a survey's cases have in common."""
+
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import torch
+
+
+class Case(NamedTuple):
+    name: str
+    own: Callable[[], Any]
+    peer: Callable[[], Any]
+    peer_name: str
+    # Whether the peer computes the same thing. If not, it is a limit, such as a copy.
+    is_same: bool = True
+
+
+class Draw:
+    """Random sizes and operands, the same on every rank but for their values."""
+
+    def __init__(self, seed: int, scale: float, is_large: bool, interface: str) -> None:
+        self.random = random.Random(seed)
+        self.scale, self.is_large, self.interface = scale, is_large, interface
+
+    def rows(self) -> int:
+        return (
+            round(self.random.randint(40, 200) * self.scale)
+            if self.is_large
+            else self.random.randint(2, 7)
+        )
+
+    def side(self) -> int:
+        return self.random.randint(500, 1500) if self.is_large else self.random.randint(8, 60)
+
+    def given(self, tensor: torch.Tensor) -> Any:
+        """The tensor's own memory, as the kind of array that is being surveyed."""
+        if self.interface != "NumPy":
+            return tensor
+        if tensor.dtype == torch.bfloat16:
+            return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return tensor.numpy()
+
+
+def tensor(dtype: torch.dtype, *shape: int) -> torch.Tensor:
+    """Small whole numbers, so that every library gets the same sums."""
+    return torch.randint(-2, 3, shape).to(dtype)
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def check(case: Case) -> None:
+    def values(result: Any) -> np.ndarray:
+        if isinstance(result, list):
+            return np.concatenate([values(each).ravel() for each in result])
+        return (
+            result.to(torch.complex128).numpy()
+            if torch.is_tensor(result)
+            else result.astype(complex)
+        )
+
+    own = case.own()
+    own = None if own is None or not case.is_same else values(own)
+    peer = case.peer()
+    if own is not None:
+        # A peer may round each step to 16 bits.
+        scale = abs(own).max(initial=0)
+        np.testing.assert_allclose(own, values(peer), atol=scale / 64, err_msg=case.name)

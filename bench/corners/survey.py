@@ -1,0 +1,113 @@
+"""Times the operations through each interface, on random shapes, and lists the worst gaps first."""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+import commands
+import one_rank
+import plait
+import torch
+import torch.distributed as dist
+import two_ranks
+from cases import Case, Draw, check
+
+# The interface, the case, Plait's seconds, the peer and its seconds.
+Row = tuple[str, str, float, str, float]
+PARTS = ["one-rank", "two-ranks", "commands"]
+
+
+def measure(interface: str, cases: Iterable[Case], group: plait.Group) -> Iterator[Row]:
+    def seconds_of(call: object, count: int) -> float:
+        group.barrier()
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        return float(
+            group.all_reduce(torch.tensor((time.perf_counter() - start) / count), op="max")
+        )
+
+    for case in cases:
+        check(case)
+        first = [seconds_of(call, 1) for call in (case.own, case.peer)]
+        # One that is many times slower needs no precise figure.
+        turns = 0 if first[1] > max(5 * first[0], 0.01) else 5
+        counts = [int(1e-3 / seconds) + 1 for seconds in first]
+        times = [
+            (seconds_of(case.own, counts[0]), seconds_of(case.peer, counts[1]))
+            for _ in range(turns)
+        ]
+        own, peer = map(statistics.median, zip(*times or [first], strict=True))
+        yield interface, case.name, own, case.peer_name, peer
+
+
+def draws(given: argparse.Namespace, interface: str) -> list[Draw]:
+    return [Draw(given.seed, given.scale, is_large, interface) for is_large in (False, True)]
+
+
+def on_one_rank(given: argparse.Namespace) -> Iterator[Row]:
+    for interface in ("NumPy", "torch", "plait.torch"):
+        cases = one_rank.modules if interface == "plait.torch" else one_rank.operations
+        for draw in draws(given, interface):
+            yield from measure(interface, cases(draw), plait.init())
+
+
+def as_a_rank(given: argparse.Namespace) -> Iterator[Row]:
+    # Under the usual policy Gloo's threads stall for a time slice at a time.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    group = plait.init()
+    torch.manual_seed(group.rank)
+    dist.init_process_group("gloo")
+    backend = dist.new_group(backend="plait")
+    for interface in ("NumPy", "torch", "torch.distributed", "plait.torch"):
+        for draw in draws(given, interface):
+            if interface != "plait.torch":
+                through = backend if interface == "torch.distributed" else None
+                yield from measure(interface, two_ranks.collectives(draw, group, through), group)
+            if interface != "torch.distributed":
+                yield from measure(interface, two_ranks.layers(draw, group), group)
+    yield from measure("torch", two_ranks.beginnings(group), group)
+    dist.destroy_process_group()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="of the shapes")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the large cases' rows")
+    parser.add_argument("--threads", type=int, default=1, help="of each rank")
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--worst", type=int, default=30, help="how many to list")
+    given = parser.parse_args()
+    torch.set_num_threads(given.threads)
+    torch.set_grad_enabled(False)
+    plait.set_num_threads(given.threads)
+    if "RANK" in os.environ:
+        rows = list(as_a_rank(given))
+        return print(json.dumps(rows)) if os.environ["RANK"] == "0" else None
+
+    rows = list(on_one_rank(given)) if "one-rank" in given.parts else []
+    if "two-ranks" in given.parts:
+        again = [sys.executable, __file__, f"--seed={given.seed}", f"--scale={given.scale}"]
+        rows += json.loads(commands.run(*commands.PLAIT, "run", "-n", "2", "--", *again))
+    if "commands" in given.parts:
+        rows += measure("command line", commands.starts(), plait.init())
+        for name, own, limit in commands.from_cpp(draws(given, "C++")[1]):
+            rows.append(("C++", name, own, "the machine's limit", limit))
+
+    rows.sort(key=lambda row: row[4] / row[2])
+    print("| interface | case | µs | peer | its µs | gain |\n" + "|---" * 6 + "|")
+    for interface, name, own, peer_name, peer in rows[: given.worst]:
+        cells = interface, name, f"{own * 1e6:.1f}", peer_name, f"{peer * 1e6:.1f}"
+        print("|", " | ".join(cells), f"| {peer / own:.2f}× |")
+    gains = [row[4] / row[2] for row in rows]
+    print(
+        f"\nSeed {given.seed}: {len(rows)} cases, a median gain of {statistics.median(gains):.1f}×."
+    )
+
+
+if __name__ == "__main__":
+    main()
