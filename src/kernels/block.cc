@@ -21,6 +21,33 @@ struct RowTiles {
   int taller = 0;
 };
 
+// How the tiles of a panel fetch weights ahead. All count bytes.
+struct Fetching {
+  bool streams = false;  // along its own panels; otherwise it fetches those that come next
+  int64_t share = 0;     // of each tile
+  int64_t step = 0;
+  int64_t gap = 0;
+  int64_t apart = 0;
+};
+
+// Memory is a fifth faster with two streams than with one. A wide tile has them by itself, and a
+// narrow one alternates between the halves of the next panel.
+Fetching plan_fetching(const Block& block, const Segments& segments, int64_t header_bytes,
+                       int tiles, bool alternates) {
+  if (block.next_weights == nullptr || segments.lines == 0) return {};
+  const int64_t count = block.segments.size();
+  if (tiles == 1 && !alternates && count == segments.count) {
+    return {.streams = true, .step = kLineBytes, .gap = header_bytes};
+  }
+  Fetching fetching{.apart = alternates ? count * segments.bytes / 2 : 0};
+  fetching.share = ceil_div(count * segments.bytes - fetching.apart, tiles);
+  const int64_t of_segment = ceil_div(fetching.share, count);
+  fetching.step =
+      header_bytes != 0 ? of_segment / segments.lines : ceil_div(of_segment, segments.lines);
+  fetching.gap = of_segment - fetching.step * segments.lines;
+  return fetching;
+}
+
 void move_down(Tile& tile, int rows, int64_t prefetch_bytes) {
   tile.x += rows * tile.x_stride;
   tile.sums += rows * tile.sums_stride;
@@ -70,21 +97,13 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
             .sums_stride = block.sums_stride,
             .starts_sums = block.segments.begin == 0};
 
-  // One tile streams along its panels. Several share the fetching of the panels after theirs.
-  const bool fetches = block.next_weights != nullptr;
-  const bool streams = fetches && !stages && tiles.count == 1 && tile.segments == segments.count;
-  int64_t share = 0;
-  int64_t step = 0;
-  int64_t decoded_step = 0;
-  if (streams) {
-    step = kLineBytes;
-    tile.prefetch_gap = header_bytes;
-  } else if (fetches && segments.lines > 0) {
-    share = ceil_div(tile.segments * segments.bytes, tiles.count + (stages ? 1 : 0));
-    step = ceil_div(share, tile.segments * segments.lines);
-    decoded_step =
-        ceil_div(share * kDecodedPrefetchLines, tile.segments * segments.lines * kernel.parts);
-  }
+  const Fetching fetching =
+      plan_fetching(block, segments, header_bytes, tiles.count + (stages ? 1 : 0),
+                    !stages && set.alternates[tiles.height]);
+  tile.prefetch_gap = fetching.gap;
+  tile.prefetch_apart = fetching.apart;
+  const int64_t decoded_step =
+      stages ? ceil_div(fetching.step * kDecodedPrefetchLines, kernel.parts) : 0;
 
   for (int64_t first = 0; first < block.panels; first += group) {
     const std::byte* source = block.weights + first * block.panel_stride;
@@ -98,14 +117,14 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
     tile.line_gap = header_bytes;
     tile.segment_lines = segments.lines;
     tile.last_lines = last_lines;
-    tile.prefetch_step = step;
-    tile.prefetch = !fetches                       ? source
-                    : streams                      ? source + kPrefetchDistance
+    tile.prefetch_step = fetching.step;
+    tile.prefetch = block.next_weights == nullptr  ? source
+                    : fetching.streams             ? source + kPrefetchDistance
                     : first + group < block.panels ? source + group * block.panel_stride
                                                    : block.next_weights;
     if (stages) {
       kernel.multiply_and_keep(tile);
-      move_down(tile, kKeepingRows, share);
+      move_down(tile, kKeepingRows, fetching.share);
       if (kernel.parts > 1) {
         tile.weights = block.decoded;
         tile.panel_stride = block.decoded_stride;
@@ -115,7 +134,7 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
       }
       tile.prefetch_step = decoded_step;
     }
-    multiply_down(set, tiles, tile, share);
+    multiply_down(set, tiles, tile, fetching.share);
   }
 }
 

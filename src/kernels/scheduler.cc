@@ -60,6 +60,7 @@ void for_each_slab_between(const Slab& whole, int threads, int bands, double fro
 
 Scheduler::Scheduler(std::span<const Product> products, int available_threads, int nodes)
     : products_(products), nodes_(nodes) {
+  if (available_threads == 1) return;
   for_each_run(products,
                [&](const Product&, auto, const Problem& problem) { cost_ += cost_of(problem); });
   threads_ = threads_for(cost_, available_threads);

@@ -83,18 +83,16 @@ class SlabLoops {
         const Range all_rows{0, slab_.rows.size()};
         for (Range rows = first_part(all_rows, tiling.block_rows); rows.size() > 0;
              rows = next_part(rows, all_rows)) {
-          // With one block of segments, every block of rows reuses the same sums.
-          const int64_t first_sum_row = segments == all_segments ? 0 : rows.begin;
-          const SumTile sums{at<float>(0) + first_sum_row * buffers_.sums_stride,
-                             buffers_.sums_stride, rows.size(), columns.begin, columns.size()};
+          const SumTile sums = sums_of(rows, columns, segments == all_segments);
           if (kernel_.method == Method::dots) {
-            multiply_by_dots(rows, panels, sums.sums);
+            multiply_by_dots(rows, panels, sums);
           } else {
             block.x = x + rows.begin * x_.row_stride;
             block.rows = rows.size();
             if (x_.terms != nullptr)
               block.terms = x_.terms + segments.begin * x_.terms_stride + rows.begin;
             block.sums = sums.sums;
+            block.sums_stride = sums.stride;
             multiply_block(kernel_, weights_.format, segments_, block);
           }
           if (segments.end == segments_.count) finish(rows, sums);
@@ -156,6 +154,29 @@ class SlabLoops {
   }
   RowTerms* whole_rows() const { return x_.terms + segments_.count * x_.terms_stride; }
 
+  // Sums that are results as they stand are made in their place, if no tile would write past it.
+  bool sums_in_place(int64_t columns) const {
+    const Epilogue& epilogue = slab_.product.epilogue;
+    return columns % kWidestTile == 0 && !is_quantised(weights_.format.kind) &&
+           size_of(epilogue.out_dtype) == 4 && epilogue.bias == nullptr &&
+           epilogue.activation == Activation::none && slab_.run.size() == 1 &&
+           slab_.run[0].destination.residual == nullptr;
+  }
+
+  SumTile sums_of(Range rows, Range columns, bool is_one_block) const {
+    SumTile tile{at<float>(0), buffers_.sums_stride, rows.size(), columns.begin, columns.size()};
+    if (sums_in_place(columns.size())) {
+      const Destination& to = slab_.run[0].destination;
+      tile.stride = to.out_stride;
+      tile.sums = static_cast<float*>(to.out) + (slab_.rows.begin + rows.begin) * tile.stride +
+                  (columns.begin - slab_.product.columns.begin);
+    } else if (!is_one_block) {
+      // Otherwise every block of rows reuses the same sums.
+      tile.sums += rows.begin * tile.stride;
+    }
+    return tile;
+  }
+
   // All of a block but its rows. Plain weights are packed here, if they are to be.
   Block weights_of(Range panels, Range segments) const {
     Block block{.x_stride = x_.row_stride,
@@ -163,7 +184,6 @@ class SlabLoops {
                 .panels = panels.size(),
                 .line_stride = kLineBytes,
                 .segments = segments,
-                .sums_stride = buffers_.sums_stride,
                 .decoded = at(buffers_.decoded),
                 .decoded_stride = buffers_.decoded_stride};
     const std::byte* expert = weights_.data + expert_ * weights_.expert_stride;
@@ -187,7 +207,7 @@ class SlabLoops {
     return block;
   }
 
-  void multiply_by_dots(Range rows, Range panels, float* sums) const {
+  void multiply_by_dots(Range rows, Range panels, const SumTile& sums) const {
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const Range columns = weights_.rows_of_panel(panel);
       multiply_dots(kernel_,
@@ -198,8 +218,8 @@ class SlabLoops {
                      .column_stride = weights_.column_stride,
                      .columns = columns.size(),
                      .depth = weights_.depth,
-                     .sums = sums + (panel - panels.begin) * kPanelColumns,
-                     .sums_stride = buffers_.sums_stride},
+                     .sums = sums.sums + (panel - panels.begin) * kPanelColumns,
+                     .sums_stride = sums.stride},
                     rows.size());
     }
   }
@@ -216,6 +236,7 @@ class SlabLoops {
                    product.integer_bias != nullptr ? product.integer_bias + bias_offset : nullptr,
                    whole_rows() + rows.begin);
     }
+    if (sums_in_place(sums.columns)) return;
     const int64_t column =
         (sums.first_column - product.columns.begin) >> (is_gated(epilogue.activation) ? 1 : 0);
     for_each_piece(rows, [&](const RowBlock& block, int64_t first, Range piece) {

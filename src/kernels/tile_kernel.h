@@ -60,6 +60,7 @@ struct Tile {
   const std::byte* prefetch;
   int64_t prefetch_step;
   int64_t prefetch_gap;
+  int64_t prefetch_apart;  // added for every other line, by a tile that alternates
 };
 
 // A few rows of fp32 x times some plain rows of w that are contiguous along K.
@@ -97,6 +98,7 @@ enum class Method : uint8_t {
 struct TileSet {
   int max_rows = 0;
   std::array<int, kMaxTileRows + 1> panels{};
+  std::array<bool, kMaxTileRows + 1> alternates{};
   std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply{};
 };
 

@@ -11,6 +11,8 @@ namespace {
 
 // Up to here a plain weight is read too few times to repay its transposition.
 constexpr int64_t kFewRows = 8;
+// Below this, 16-bit floats are as cheap to decode for each tile as to keep.
+constexpr int64_t kStagedFloatRows = 48;
 // Of packed x, in each thread.
 constexpr int64_t kSlabBytes = 16 * kMiB;
 // Rows this far apart share a few sets of the L1 cache.
@@ -107,13 +109,14 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
 Tiling choose_tiling(const Problem& problem, const Platform& platform) {
   const WeightKind kind = problem.weights->format.kind;
 
+  const bool stages = is_quantised(kind) || problem.rows >= kStagedFloatRows;
   const std::span<const TileKernel> kernels = problem.has_integer_sums() ? integer_kernels()
                                               : wants_dots(problem)      ? dot_kernels()
                                                                          : float_kernels();
   const TileKernel* best = nullptr;
   for (const TileKernel& kernel : kernels) {
     if (kernel.kind != kind) continue;
-    if (best == nullptr || (can_stage(kernel, problem.rows) && kernel.atom == best->atom))
+    if (best == nullptr || (stages && can_stage(kernel, problem.rows) && kernel.atom == best->atom))
       best = &kernel;
   }
   if (best == nullptr)
@@ -156,8 +159,8 @@ double cost_of(const Problem& problem) {
 }
 
 int threads_for(double cost, int available) {
-  // Some microseconds, which is what it takes to start and join a thread of the pool.
-  constexpr double kWorthAThread = 100e3;
+  // Four microseconds, which is what it takes to start and join a thread of the pool.
+  constexpr double kWorthAThread = 200e3;
   return static_cast<int>(std::clamp(cost / kWorthAThread, 1.0, static_cast<double>(available)));
 }
 

@@ -131,6 +131,17 @@ HWY_INLINE void store_floats(Floats values, Float8E4M3* to) {
   store_narrow<uint8_t>(fields | sign, to);
 }
 
+// Copies fewer than kLimit bytes, a power of two, in two pieces that may overlap, and with no call.
+template <size_t kLimit>
+HWY_INLINE void copy_below(void* to, const void* from, size_t bytes) {
+  if constexpr (constexpr size_t kPiece = kLimit / 2; kPiece > 0) {
+    if (bytes < kPiece) return copy_below<kPiece>(to, from, bytes);
+    std::memcpy(to, from, kPiece);
+    std::memcpy(static_cast<char*>(to) + bytes - kPiece,
+                static_cast<const char*>(from) + bytes - kPiece, kPiece);
+  }
+}
+
 // The first `count` lanes, for count < kLanes. A load leaves zeros in the others.
 template <typename T>
 HWY_INLINE Floats load_floats(const T* from, int64_t count) {

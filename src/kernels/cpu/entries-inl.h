@@ -39,6 +39,7 @@ constexpr TileSet tiles_of() {
   if constexpr (kMost > kLeast) tiles = tiles_of<Atom, kLeast, kMost - 1>();
   tiles.max_rows = kMost;
   tiles.panels[kMost] = tile_panels<Atom>(kMost);
+  tiles.alternates[kMost] = TileLoop<Atom, kMost>::alternates();
   tiles.multiply[kMost] = TileLoop<Atom, kMost>::run;
   return tiles;
 }

@@ -92,9 +92,14 @@ HWY_INLINE void store_tile(SumTile tile, T* out, int64_t stride) {
   for (int64_t row = 0; row < tile.rows; ++row) {
     const float* sums = tile.sums + row * tile.stride;
     T* results = out + row * stride;
-    for_each_vector(tile.columns, [=](int64_t i, auto... rest) HWY_ATTR {
-      store_floats(load_floats(sums + i, rest...), results + i, rest...);
-    });
+    if (tile.columns < kLanes) {
+      store_floats(load_floats(sums, tile.columns), results, tile.columns);
+      continue;
+    }
+    // The last vector may overlap the one before it.
+    const int64_t last = tile.columns - kLanes;
+    for (int64_t i = 0; i < last; i += kLanes) store_floats(load_floats(sums + i), results + i);
+    store_floats(load_floats(sums + last), results + last);
   }
 }
 

@@ -49,7 +49,7 @@ struct FloatAtom {
   static constexpr float kXFactor = kKind == int8 ? 0x1p-24F : kKind == fp8 ? 256.0F : 1.0F;
   static constexpr int kParts = 1 << log2_line_depth(kKind);
   static constexpr int kHeldParts = is_integer(kKind) ? 4 : 1;
-  static constexpr int kStepLines = kKind == float32 ? 2 : kParts < 4 ? 4 / kParts : 1;
+  static constexpr int kStepLines = kParts <= 2 || kKind == int8 ? 2 : 1;
   static constexpr bool kHasAdjacentLines = kKind != float32;
   static constexpr bool kMayHaveGroups = is_quantised(kKind);
   static constexpr int kPrefetchLines = 1;

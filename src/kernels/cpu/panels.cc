@@ -118,17 +118,35 @@ struct Packer {
   // For the matrix's edges, and for arrays that are contiguous along neither axis.
   static HWY_NOINLINE void gather_cell(const Weights& plain, const std::byte* from, int64_t columns,
                                        int64_t depth, std::byte* lines) {
-    Bits cell[kCellDepth][kPanelColumns] = {};
-    for (int64_t k = 0; k < depth; ++k) {
-      const std::byte* element = from + k * plain.depth_stride;
-      for (int64_t column = 0; column < columns; ++column, element += plain.column_stride) {
-        std::memcpy(&cell[k][column], element, kSize);
-      }
-    }
-    const auto* gathered = reinterpret_cast<const std::byte*>(cell);
+    alignas(kLineBytes) std::byte cell[kPanelColumns * kCellBytes];
     alignas(kLineBytes) std::byte spare[kCellLines * kLineBytes];
-    move_cell<true>(gathered, sizeof(cell[0]), depth == kCellDepth ? lines : spare);
-    if (depth != kCellDepth) std::memcpy(lines, spare, ceil_div(depth, kLineDepth) * kLineBytes);
+    std::byte* whole = depth == kCellDepth ? lines : spare;
+    const bool is_stacked = plain.depth_stride != kSize;
+    // Rows of fp32 that lie side by side are lines already.
+    std::byte* gathered = is_stacked && kKind == WeightKind::float32 ? whole : cell;
+    PLAIT_UNROLL
+    for (int at = 0; at < kPanelColumns * kCellWords; at += kLanes) {
+      hn::StoreU(hn::Zero(kWords), kWords, reinterpret_cast<uint32_t*>(gathered) + at);
+    }
+    if (!is_stacked) {
+      for (int64_t i = 0; i < columns; ++i) {
+        copy_below<2 * kCellBytes>(cell + i * kCellBytes, from + i * plain.column_stride,
+                                   depth * kSize);
+      }
+      move_cell<false>(cell, kCellBytes, whole);
+    } else {
+      for (int64_t k = 0; k < depth; ++k, from += plain.depth_stride) {
+        std::byte* row = gathered + k * kPanelColumns * kSize;
+        if (plain.column_stride == kSize) {
+          copy_below<2 * kPanelColumns * kSize>(row, from, columns * kSize);
+          continue;
+        }
+        for (int64_t i = 0; i < columns; ++i)
+          std::memcpy(row + i * kSize, from + i * plain.column_stride, kSize);
+      }
+      if (gathered == cell) move_cell<true>(cell, kPanelColumns * kSize, whole);
+    }
+    if (whole == spare) std::memcpy(lines, spare, ceil_div(depth, kLineDepth) * kLineBytes);
   }
 
   static void pack(const Weights& weights, int64_t expert, Range panels, Range depth,

@@ -86,9 +86,15 @@ HWY_INLINE Words in_register(Words words) {
 template <typename Atom, int kRows, bool kKeeps = false>
 class TileLoop {
  public:
+  static constexpr bool alternates() { return kPanels == 1 && kStepLines > 1; }
+
   [[gnu::flatten]] static void run(const Tile& tile) {
     TileLoop loop(tile);
-    if (tile.starts_sums) {
+    const bool has_groups = Atom::kMayHaveGroups && tile.headers != nullptr;
+    each_total(tile, [&](int, int vector, float* total) HWY_ATTR {
+      if (column_of(vector) == 0) __builtin_prefetch(total, 1);
+    });
+    if (has_groups && tile.starts_sums) {
       each_total(tile,
                  [&](int, int, float* total) HWY_ATTR { store_floats(hn::Zero(kFloats), total); });
     }
@@ -98,7 +104,7 @@ class TileLoop {
       Sums sums;
       loop.sum_segment(left == 1 ? tile.last_lines : tile.segment_lines, terms, sums);
       if (!Atom::kMayHaveGroups || header == nullptr) {
-        add_to_totals(tile, sums);
+        add_to_totals(tile, sums, tile.starts_sums && left == tile.segments);
       } else {
         add_group_to_totals(tile, sums, header, terms);
         loop.pass_header();
@@ -128,7 +134,8 @@ class TileLoop {
         line_stride_(Atom::kHasAdjacentLines ? kLineBytes : tile.line_stride),
         kept_(tile.kept),
         prefetch_(tile.prefetch),
-        prefetch_step_(tile.prefetch_step) {
+        prefetch_step_(tile.prefetch_step),
+        prefetch_apart_(tile.prefetch_apart) {
     PLAIT_UNROLL
     for (int row = 0; row < kRows; ++row) x_[row] = tile.x + row * tile.x_stride;
     PLAIT_UNROLL
@@ -203,9 +210,10 @@ class TileLoop {
 
   HWY_INLINE void multiply_line(int line, bool starts, Sums& sums) {
     if (line % Atom::kPrefetchLines == 0) {
+      const int64_t half = line % 2 == 1 ? prefetch_apart_ : 0;
       PLAIT_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
-        __builtin_prefetch(prefetch_ + (panel == 0 ? 0 : panel * tile_.source_stride));
+        __builtin_prefetch(prefetch_ + half + (panel == 0 ? 0 : panel * tile_.source_stride));
       }
       prefetch_ += prefetch_step_;
       conceal(prefetch_);
@@ -305,15 +313,19 @@ class TileLoop {
     }
   }
 
-  static HWY_INLINE void add_to_totals(const Tile& tile, const Sums& sums) {
+  // A multiply-add by one, as its stores come evenly spaced.
+  static HWY_INLINE void add_to_totals(const Tile& tile, const Sums& sums, bool are_first) {
+    alignas(kLineBytes) static constexpr float kZeros[kWidestTile] = {};
     [[maybe_unused]] const Floats one = hn::BitCast(kFloats, constant<0x3F800000>());
+    const float* before = are_first ? kZeros : tile.sums;
+    const int64_t stride = are_first ? 0 : tile.sums_stride;
     each_total(tile, [&](int row, int vector, float* total) HWY_ATTR {
+      if (row != 0 && vector == 0) conceal(before += stride);
+      const Floats so_far = load_floats(before + vector * kLanes);
       if constexpr (kIsInteger) {
-        store_floats(
-            hn::BitCast(kFloats, hn::BitCast(kInts, load_floats(total)) + sums[row][vector]),
-            total);
+        store_floats(hn::BitCast(kFloats, hn::BitCast(kInts, so_far) + sums[row][vector]), total);
       } else {
-        store_floats(hn::MulAdd(sums[row][vector], one, load_floats(total)), total);
+        store_floats(hn::MulAdd(sums[row][vector], one, so_far), total);
       }
     });
   }
@@ -376,6 +388,7 @@ class TileLoop {
   std::byte* kept_;
   const std::byte* prefetch_;
   int64_t prefetch_step_;
+  int64_t prefetch_apart_;
 };
 
 }  // namespace plait::kernels::HWY_NAMESPACE
