@@ -89,7 +89,7 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
             .line_stride = block.line_stride,
             .segments = block.segments.size(),
             .header_stride = segments.bytes,
-            .source_stride = block.panel_stride,
+
             .offsets_at = format.has_offsets ? format.scale_bytes() : 0,
             .short_scales = format.short_scales,
             .kept = block.decoded,
@@ -105,15 +105,24 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
   const int64_t decoded_step =
       stages ? ceil_div(fetching.step * kDecodedPrefetchLines, kernel.parts) : 0;
 
-  for (int64_t first = 0; first < block.panels; first += group) {
+  // A tile that streams takes panels that lie far apart, so that the next tile goes on with the
+  // same
+  // streams. Short panels would otherwise each start cold.
+  const int64_t turns = ceil_div(block.panels, group);
+  const int64_t spacing = fetching.streams ? turns : 1;
+  const int64_t advance = fetching.streams ? 1 : group;
+  tile.source_stride = spacing * block.panel_stride;
+  tile.sums_panel_stride = spacing * kPanelColumns;
+  for (int64_t first = 0; first < turns * advance; first += advance) {
     const std::byte* source = block.weights + first * block.panel_stride;
     tile.x = block.x;
     tile.terms = block.terms;
     tile.sums = block.sums + first * kPanelColumns;
     tile.weights = source + header_bytes;
     tile.headers = header_bytes != 0 ? source : nullptr;
-    tile.panels = std::min<int64_t>(group, block.panels - first);
-    tile.panel_stride = block.panel_stride;
+    tile.panels = group;
+    while (first + (tile.panels - 1) * spacing >= block.panels) --tile.panels;
+    tile.panel_stride = tile.source_stride;
     tile.line_gap = header_bytes;
     tile.segment_lines = segments.lines;
     tile.last_lines = last_lines;

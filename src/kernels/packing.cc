@@ -41,7 +41,7 @@ class PanelWriter {
     const Dims shape{weights.experts, weights.panels(), weights.column_stride};
     const int64_t bytes = TensorView(nullptr, DType::uint8, shape).bytes();
     weights.expert_stride = weights.panels() * weights.column_stride;
-    memory_ = allocate(bytes);
+    memory_ = allocate_lasting(bytes);
     spread_over_nodes(memory_.get(), weights.experts * weights.panels(), weights.column_stride,
                       num_threads());
     weights.data = static_cast<std::byte*>(memory_.get());

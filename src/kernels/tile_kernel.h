@@ -54,6 +54,7 @@ struct Tile {
   // The running totals: fp32, or int32 for an integer kernel without groups.
   float* sums;
   int64_t sums_stride;
+  int64_t sums_panel_stride;
   bool starts_sums;
 
   // It fetches this address, in each panel, and then moves it on; after a group, by the gap too.

@@ -89,6 +89,8 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
   }
   tiling.slab_rows = slab_rows_for(problem, platform, slab_rows);
   tiling.block_rows = even_part(tiling.slab_rows, block_rows, kernel.tiles.max_rows);
+  // The longer the streams of a lone tile, the fewer cold starts.
+  if (w.packed && tiling.slab_rows <= 3) tiling.block_columns = 2048;
   if (segments.count == 1) return tiling;
 
   if (walks_along_columns(problem)) {

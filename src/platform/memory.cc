@@ -22,6 +22,22 @@ std::shared_ptr<void> allocate(int64_t bytes) {
   return {data, [block](void*) { std::free(block); }};
 }
 
+std::shared_ptr<void> allocate_lasting(int64_t bytes) {
+  constexpr int64_t kSharedBytes = 4 * kHugePage;
+  if (bytes < 64 * kKiB || bytes >= 2 * kHugePage) return allocate(bytes);
+  // For each thread, as ranks that are threads may be on different nodes.
+  thread_local std::weak_ptr<void> newest;
+  thread_local int64_t used = 0;
+  std::shared_ptr<void> pages = newest.lock();
+  if (!pages || used + bytes > kSharedBytes) {
+    newest = pages = allocate(kSharedBytes);
+    used = 0;
+  }
+  std::byte* data = static_cast<std::byte*>(pages.get()) + used;
+  used += round_up(bytes, kCacheLine);
+  return {pages, data};
+}
+
 struct Scratch::Kept : Workspace {
   bool is_lent = false;
   cuda::Handle on_gpu;

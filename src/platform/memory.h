@@ -11,6 +11,10 @@ inline constexpr int64_t kHugePage = int64_t{2} << 20;
 // Bytes aligned to a cache line, on huge pages where they are many. Throws when memory runs out.
 std::shared_ptr<void> allocate(int64_t bytes);
 
+// For what is read again and again, such as a weight. Blocks too small for huge pages of their own
+// share some, which are freed with the last of them.
+std::shared_ptr<void> allocate_lasting(int64_t bytes);
+
 // Memory that is kept from call to call, so that only the largest call so far allocates.
 class Workspace {
  public:

@@ -170,6 +170,12 @@ TEST_P(Linear, QuantizeIsWithinHalfAStep) {
   });
 }
 
+TEST_P(Linear, QuantizeUsesAllSixteenLevelsOfInt4) {
+  const Tensor w = empty({2, 16}, DType::float32);
+  fill(w, [](int64_t i) { return static_cast<double>(i < 16 ? i - 8 : 24 - i) / 4; });
+  EXPECT_EQ(values_of(quantize(w, WeightKind::int4).dequantize()), values_of(w));
+}
+
 // Through a weight of 1, so that the sums are just these values.
 Tensor through_epilogue(const std::vector<float>& values, const LinearOptions& options) {
   const float one = 1;

@@ -27,17 +27,39 @@ HWY_INLINE float symmetric_scale(const T* values, int64_t count, float largest) 
   return std::isfinite(magnitude) ? magnitude / largest : std::numeric_limits<float>::quiet_NaN();
 }
 
+// int4 has few levels, so the largest magnitude gets the one at -8, by a scale that may be
+// negative. The other side then has to fit 7.
+template <typename T>
+HWY_INLINE float int4_scale(const T* values, int64_t count) {
+  Floats most = hn::Zero(kFloats);
+  Floats least = most;
+  Floats zero_if_finite = most;
+  for_each_vector(count, [&](int64_t i, auto... rest) HWY_ATTR {
+    const Floats some = load_floats(values + i, rest...);
+    most = hn::Max(most, some);
+    least = hn::Min(least, some);
+    zero_if_finite = hn::MulAdd(some, hn::Zero(kFloats), zero_if_finite);
+  });
+  if (!hn::AllTrue(kFloats, zero_if_finite == hn::Zero(kFloats)))
+    return std::numeric_limits<float>::quiet_NaN();
+  const float above = hn::GetLane(hn::MaxOfLanes(kFloats, most));
+  const float below = -hn::GetLane(hn::MinOfLanes(kFloats, least));
+  const float size = std::max(std::max(above, below) / 8, std::min(above, below) / 7);
+  return std::copysign(size, below - above);
+}
+
 template <typename T, typename Quantised>
-HWY_INLINE void divide_and_round(const T* values, int64_t count, float scale, float largest,
-                                 Quantised* quantised) {
-  if (!(scale > 0)) {
+HWY_INLINE void divide_and_round(const T* values, int64_t count, float scale, float least,
+                                 float largest, Quantised* quantised) {
+  if (!(std::abs(scale) > 0)) {
     std::memset(static_cast<void*>(quantised), 0, count);
     return;
   }
   for_each_vector(count, [&](int64_t i, auto... rest) HWY_ATTR {
     const Floats ratio = load_floats(values + i, rest...) / hn::Set(kFloats, scale);
-    const Floats limit = hn::Set(kFloats, largest);
-    store_floats(hn::Min(hn::Max(ratio, hn::Neg(limit)), limit), quantised + i, rest...);
+    const Floats clipped =
+        hn::Min(hn::Max(ratio, hn::Set(kFloats, least)), hn::Set(kFloats, largest));
+    store_floats(clipped, quantised + i, rest...);
   });
 }
 
@@ -104,7 +126,7 @@ HWY_INLINE int32_t pack_integers(const T* values, int64_t count, int64_t padded,
   if constexpr (std::is_same_v<T, int8_t>) {
     std::copy_n(values, count, bytes);
   } else {
-    divide_and_round(values, count, scale, 127, bytes);
+    divide_and_round(values, count, scale, -127, 127, bytes);
   }
   if (padded > count) std::fill(bytes + count, bytes + padded, 0);
   const int32_t sum = sum_of_bytes(bytes, padded);
@@ -209,13 +231,16 @@ void scale_each_total(const SumTile& tile, bool are_integers, const Weights& wei
 void quantise_groups(const void* row, DType dtype, int64_t count, int64_t group, WeightKind kind,
                      bool short_scales, std::byte* quantised, float* scales) {
   const float largest = kind == WeightKind::int8 ? 127 : kind == WeightKind::int4 ? 7 : 448;
+  const float least = kind == WeightKind::int4 ? -8 : -largest;
   with_float_type(dtype, [&]<typename T>(T) HWY_ATTR {
     const T* values = static_cast<const T*>(row);
     // Two passes, so that no group's divisions wait for its scale.
     for (int64_t first = 0, i = 0; first < count; first += group, ++i) {
-      scales[i] = symmetric_scale(values + first, HWY_MIN(group, count - first), largest);
+      const int64_t size = HWY_MIN(group, count - first);
+      scales[i] = kind == WeightKind::int4 ? int4_scale(values + first, size)
+                                           : symmetric_scale(values + first, size, largest);
       if (short_scales && !std::isnan(scales[i])) {
-        // Rounded up, so that no value is clipped.
+        // Rounded away from zero, so that no value is clipped.
         scales[i] = std::bit_cast<float>((std::bit_cast<uint32_t>(scales[i]) + 0xFFFF) & ~0xFFFFU);
       }
     }
@@ -223,10 +248,10 @@ void quantise_groups(const void* row, DType dtype, int64_t count, int64_t group,
       const int64_t size = HWY_MIN(group, count - first);
       if (kind == WeightKind::fp8) {
         auto* to = reinterpret_cast<Float8E4M3*>(quantised + first);
-        divide_and_round(values + first, size, scales[i], largest, to);
+        divide_and_round(values + first, size, scales[i], least, largest, to);
       } else {
         auto* to = reinterpret_cast<int8_t*>(quantised + first);
-        divide_and_round(values + first, size, scales[i], largest, to);
+        divide_and_round(values + first, size, scales[i], least, largest, to);
       }
     }
   });

@@ -164,12 +164,13 @@ class TileLoop {
                                     int count = kVectors) {
     float* totals = tile.sums;
     const int64_t stride = tile.sums_stride;
+    const int64_t panel_stride = tile.sums_panel_stride;
     PLAIT_UNROLL
     for (int row = 0; row < kRows; ++row, totals += stride) {
       conceal(totals);
       PLAIT_UNROLL
       for (int vector = first; vector < first + count; ++vector) {
-        body(row, vector, totals + vector * kLanes);
+        body(row, vector, totals + panel_of(vector) * panel_stride + column_of(vector));
         // On Zen 3, stores that come in a bunch stall the multiply-adds for 2.5 cycles each.
         forget_loads();
       }
@@ -315,13 +316,15 @@ class TileLoop {
 
   // A multiply-add by one, as its stores come evenly spaced.
   static HWY_INLINE void add_to_totals(const Tile& tile, const Sums& sums, bool are_first) {
-    alignas(kLineBytes) static constexpr float kZeros[kWidestTile] = {};
+    alignas(kLineBytes) static constexpr float kZeros[kPanelColumns] = {};
     [[maybe_unused]] const Floats one = hn::BitCast(kFloats, constant<0x3F800000>());
     const float* before = are_first ? kZeros : tile.sums;
     const int64_t stride = are_first ? 0 : tile.sums_stride;
+    const int64_t panel_stride = are_first ? 0 : tile.sums_panel_stride;
     each_total(tile, [&](int row, int vector, float* total) HWY_ATTR {
       if (row != 0 && vector == 0) conceal(before += stride);
-      const Floats so_far = load_floats(before + vector * kLanes);
+      const Floats so_far =
+          load_floats(before + panel_of(vector) * panel_stride + column_of(vector));
       if constexpr (kIsInteger) {
         store_floats(hn::BitCast(kFloats, hn::BitCast(kInts, so_far) + sums[row][vector]), total);
       } else {
