@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
@@ -88,6 +89,11 @@ ScheduleFile parse_schedule(std::string_view text, const ReadOptions& options) {
   }
   if (text.find('\0') != std::string_view::npos) {
     fail("line 1: this is not UTF-8 text, as it holds a zero byte");
+  }
+  if (text.find('\n') == std::string_view::npos && text.find('\r') != std::string_view::npos) {
+    std::string lines(text);  // they are counted by their line feeds
+    std::replace(lines.begin(), lines.end(), '\r', '\n');
+    return parse_schedule(lines, options);
   }
   if (is_json) return {from_json(text, options)};
   return msccl::import_program(msccl::parse_xml(text), options);

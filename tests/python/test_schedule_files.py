@@ -64,6 +64,7 @@ def reversed_attributes(text):
 SAVED_FORMS = {
     "as written": lambda text: text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR alone": lambda text: text.replace("\n", "\r"),
     "byte-order mark": lambda text: "\ufeff" + text,
     "declaration": lambda text: '<?xml version="1.0" encoding="utf-8"?>' + text,
     "comments": lambda text: "<!-- {a} -->" + text.replace("</tb>", "<!-- <step/> --></tb>"),
