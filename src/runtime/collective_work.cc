@@ -1,6 +1,5 @@
 #include "runtime/collective_work.h"
 
-#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "kernels/copy.h"
 
@@ -9,13 +8,11 @@ namespace plait {
 void CollectiveWork::copy(const Operand& source, std::span<const Operand> destinations) {
   for (const Operand& destination : destinations) {
     if (destination.data == source.data) continue;
-    // Lines that the reader holds are slow to get back, and a stream of stores does without them.
-    constexpr int64_t kWorthStreamingBytes = 16 * kKiB;
     const int64_t bytes = source.count * source.stride;
     copy_bytes(destination.data, source.data, bytes,
                destination.buffer == Buffer::output
                    ? streams_
-                   : destination.is_one_way && bytes >= kWorthStreamingBytes);
+                   : destination.is_one_way && bytes >= kWorthStreamingToPeerBytes);
   }
 }
 

@@ -31,7 +31,9 @@ class Ring final : public Pipe {
     const int64_t moved = std::min({bytes, limit_ - position_, capacity_ - offset, kPiece});
     if (moved == 0) return 0;
     std::byte* ring = reinterpret_cast<std::byte*>(counters_ + 1) + offset;
-    copy_bytes(writes_ ? ring : data, writes_ ? data : ring, moved);
+    const bool streams =
+        writes_ && moved >= kWorthStreamingToPeerBytes && !segment_.board().is_crowded;
+    copy_bytes(writes_ ? ring : data, writes_ ? data : ring, moved, streams);
     position_ += round_up(moved, kCacheLine);
     (writes_ ? counters_->written : counters_->read).store(position_, std::memory_order_release);
     segment_.wake_sleepers();
