@@ -1,9 +1,8 @@
 """parallelize on trained models, which are downloaded from the Hugging Face Hub."""
 
 import copy
-import ctypes
-import gc
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -66,22 +65,8 @@ def test_perplexity(trained):
     assert perplexity(parallelize(narrow, quantize="int8")) == pytest.approx(exact, rel=0.02)
 
 
-def resident_bytes():
-    return 1024 * int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
 def memory_of_a_rank(rank, size):
-    def load(**options):
-        model = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.bfloat16, **options)
-        return parallelize(model)
-
-    load(num_hidden_layers=1)  # brings in the code that loading needs
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    before = resident_bytes()
-    model = load()
-    used = resident_bytes() - before
-
+    model, used = runpy.run_path(ROOT / "bench/torch/memory.py")["growth"](SMOL, None)
     config = model.config
     # Of 9 query heads a rank has 5 or 4, and for those it needs 2 of the 3 key heads.
     attention = (2 * (5 - rank) + 2 * 2) * config.head_dim
