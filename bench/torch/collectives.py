@@ -15,28 +15,36 @@ SIZES = {"64 B": 64, "8 KiB": 8 << 10, "256 KiB": 256 << 10, "4 MiB": 4 << 20, "
 ROUNDS = 5
 
 
-def round_trip(whole: torch.Tensor, out: torch.Tensor, group: Any) -> None:
-    if dist.get_rank() == 0:
-        dist.send(whole, 1, group)
-        dist.recv(out, 1, group)
+class Buffers:
+    """An input and an output of one size, and their parts for each rank."""
+
+    def __init__(self, size: int) -> None:
+        self.x, self.out = torch.empty(size // 4), torch.empty(size // 4)
+        self.parts = list(self.x.chunk(dist.get_world_size()))
+        self.outs = list(self.out.chunk(dist.get_world_size()))
+        self.is_root = dist.get_rank() == 0
+
+
+def round_trip(b: Buffers, group: Any) -> None:
+    if b.is_root:
+        dist.send(b.x, 1, group)
+        dist.recv(b.out, 1, group)
     else:
-        dist.recv(out, 0, group)
-        dist.send(whole, 0, group)
+        dist.recv(b.out, 0, group)
+        dist.send(b.x, 0, group)
 
 
-# Each takes the input, an output as large, the first part of each, and the group.
-CALLS: dict[str, Callable[..., Any]] = {
-    "all_reduce": lambda x, out, part, out_part, group: dist.all_reduce(x, group=group),
-    "all_reduce, async": lambda x, out, part, out_part, group: dist.all_reduce(
-        x, group=group, async_op=True
-    ).wait(),
-    "reduce_scatter": lambda x, out, part, out_part, group: dist.reduce_scatter_single(
-        out_part, x, group=group
-    ),
-    "all_gather": lambda x, out, part, out_part, group: dist.all_gather_single(out, part, group),
-    "all_to_all": lambda x, out, part, out_part, group: dist.all_to_all_single(out, x, group=group),
-    "broadcast": lambda x, out, part, out_part, group: dist.broadcast(x, 0, group),
-    "send and back": lambda x, out, part, out_part, group: round_trip(x, out, group),
+CALLS: dict[str, Callable[[Buffers, Any], object]] = {
+    "all_reduce": lambda b, g: dist.all_reduce(b.x, group=g),
+    "all_reduce, async": lambda b, g: dist.all_reduce(b.x, group=g, async_op=True).wait(),
+    "reduce_scatter_single": lambda b, g: dist.reduce_scatter_single(b.outs[0], b.x, group=g),
+    "all_gather_single": lambda b, g: dist.all_gather_single(b.out, b.parts[0], g),
+    "all_to_all_single": lambda b, g: dist.all_to_all_single(b.out, b.x, group=g),
+    "broadcast": lambda b, g: dist.broadcast(b.x, 0, g),
+    "all_gather": lambda b, g: dist.all_gather(b.outs, b.parts[0], g),
+    "gather": lambda b, g: dist.gather(b.parts[0], b.outs if b.is_root else None, 0, g),
+    "scatter": lambda b, g: dist.scatter(b.outs[0], b.parts if b.is_root else None, 0, g),
+    "send and back": round_trip,
 }
 
 
@@ -44,8 +52,8 @@ def compare(call: Callable[..., Any], size: int, groups: list[Any]) -> list[list
     """For each group and round, the median in microseconds of the slower rank's times."""
     ranks = plait.init()
     source = torch.rand(size // 4)
-    x, out = torch.empty_like(source), torch.empty_like(source)
-    arguments = x, out, x[: len(x) // ranks.size], out[: len(x) // ranks.size]
+    buffers = Buffers(size)
+    x, out = buffers.x, buffers.out
     medians: list[list[float]] = [[] for _ in groups]
     for _ in range(ROUNDS):
         results = []
@@ -56,7 +64,7 @@ def compare(call: Callable[..., Any], size: int, groups: list[Any]) -> list[list
                 x.copy_(source)
                 ranks.barrier()
                 start = time.perf_counter()
-                call(*arguments, group)
+                call(buffers, group)
                 times.append(time.perf_counter() - start)
             found.append(1e6 * ranks.all_reduce(torch.tensor(times), "max").median().item())
             results.append(torch.cat([x, out]))

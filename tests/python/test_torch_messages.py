@@ -98,6 +98,15 @@ def short_list(rank):
     dist.all_gather([torch.ones(1)] * (2 - rank), torch.ones(1))
 
 
+def gather_against_scatter(rank):
+    x = torch.ones(1)
+    dist.gather(x, None, 0) if rank else dist.scatter(x, [x, x], 0)
+
+
+def other_part_sizes(rank):
+    dist.gather(torch.ones(1 + rank), None if rank else [torch.ones(1), torch.ones(1)], 0)
+
+
 def unknown_op(rank):
     op = dist._make_nccl_premul_sum(2.0) if rank else dist.ReduceOp.SUM
     dist.all_reduce(torch.ones(1), op)
@@ -112,6 +121,8 @@ def other_message_sizes(rank):
 FAULTS = [
     (other_sizes, "4094 float32 values"),
     (other_operations, "broadcast"),
+    (gather_against_scatter, "scatter.*gather|gather.*scatter"),
+    (other_part_sizes, "rank 1 sent 2 float32 values but rank 0 expected 1"),
     (short_list, "the list has 1 tensors for 2 ranks"),
     (unknown_op, "PREMUL_SUM is not supported"),
     (other_message_sizes, "rank 0 sent 12 bytes with tag 0 but rank 1 expected 8"),

@@ -25,12 +25,13 @@ _OPS: dict[int, Any] = {
     ReduceOp.BOR.value: "or",
     ReduceOp.BXOR.value: "xor",
 }
+_NOTHING = torch.empty(0, device="cpu")
 
 
 def copy_into(out: Tensor, values: Tensor) -> None:
     # In this mode, parameters and tensors that were made in it can both be written.
-    with torch.inference_mode():
-        out.copy_(values.view(out.shape))
+    with torch._C._InferenceMode(True):
+        out.copy_(values if values.shape == out.shape else values.reshape(out.shape))
 
 
 def _op(options: Any) -> Any:
@@ -58,7 +59,7 @@ def _joined(tensors: Tensors) -> Tensor:
 
 
 def _distribute(values: Tensor, outs: Tensors) -> Tensors:
-    for out, part in zip(outs, values.split([out.numel() for out in outs]), strict=True):
+    for out, part in zip(outs, values.split_with_sizes([out.numel() for out in outs]), strict=True):
         if out.dtype != values.dtype:
             raise ValueError(f"an output is {out.dtype} but the input is {values.dtype}")
         copy_into(out, part)
@@ -168,11 +169,6 @@ def reduce_scatter_single_coalesced(
     return outs
 
 
-def all_to_all(group: Group, outs: Tensors, tensors: Tensors, options: Any) -> Tensors:
-    sent, received = _counts(group, tensors), _counts(group, outs)
-    return _distribute(group.all_to_all(_joined(tensors), sent, received), outs)
-
-
 def all_to_all_single(
     group: Group, out: Tensor, tensor: Tensor, out_rows: list[int], rows: list[int], options: Any
 ) -> Tensors:
@@ -186,28 +182,50 @@ def all_to_all_single(
     return _fill(out, lambda flat: group.all_to_all(tensor.reshape(-1), sent, received, flat))
 
 
-# In gather and scatter only the root knows all the sizes, so they are exchanges with empty parts.
-def _parts_of_root(
-    group: Group, lists: list[Tensors], own: Tensor, root: int
-) -> tuple[Tensors, Tensors]:
-    if not 0 <= root < group.size:
-        raise ValueError(f"root {root} is not one of the group's {group.size} ranks")
-    nothing = own.new_empty(0)
-    at_root = _only(lists) if group.rank == root else [nothing] * group.size
-    return at_root, [own if rank == root else nothing for rank in range(group.size)]
-
-
-def gather(group: Group, outs: list[Tensors], tensors: Tensors, options: Any) -> Tensors:
-    received, sent = _parts_of_root(group, outs, _only(tensors), options.rootRank)
-    all_to_all(group, received, sent, options)
-    return received if group.rank == options.rootRank else []
-
-
 def gather_single(group: Group, out: Tensor, tensor: Tensor, options: Any) -> Tensors:
     return _fill(out, lambda flat: group.gather(tensor.reshape(-1), options.rootRank, out=flat))
 
 
-def scatter(group: Group, outs: Tensors, lists: list[Tensors], options: Any) -> Tensors:
-    sent, received = _parts_of_root(group, lists, _only(outs), options.rootRank)
-    all_to_all(group, received, sent, options)
+# The forms with a tensor for each rank go as messages, which need no copy to join them, nor sizes
+# that all ranks know. An empty collective first checks that all make the same call.
+def _exchange(group: Group, sent: dict[int, Tensor], received: dict[int, Tensor]) -> Tensors:
+    outs = list(received.values())
+    has_own_part = group.rank in sent
+    if has_own_part:
+        own, own_out = sent.pop(group.rank), received.pop(group.rank)
+        if (own.numel(), own.dtype) != (own_out.numel(), own_out.dtype):
+            raise ValueError(
+                f"this rank's own part has {own.numel()} {own.dtype} values, but its output has "
+                f"{own_out.numel()} {own_out.dtype} values"
+            )
+    messages = [("send", tensor, peer) for peer, tensor in sent.items()]
+    group.batch_send_recv(messages + [("recv", out, peer) for peer, out in received.items()])
+    group.barrier()  # so that senders hear of a size that was wrong
+    if has_own_part:
+        copy_into(own_out, own)
     return outs
+
+
+def _by_rank(group: Group, tensors: Tensors) -> dict[int, Tensor]:
+    _counts(group, tensors)
+    return dict(enumerate(tensors))
+
+
+def all_to_all(group: Group, outs: Tensors, tensors: Tensors, options: Any) -> Tensors:
+    sent, received = _by_rank(group, tensors), _by_rank(group, outs)
+    group.all_to_all(_NOTHING, out=_NOTHING)
+    return _exchange(group, sent, received)
+
+
+def gather(group: Group, outs: list[Tensors], tensors: Tensors, options: Any) -> Tensors:
+    root = options.rootRank
+    received = _by_rank(group, _only(outs)) if group.rank == root else {}
+    group.gather(_NOTHING, root, out=_NOTHING)
+    return _exchange(group, {root: _only(tensors)}, received)
+
+
+def scatter(group: Group, outs: Tensors, lists: list[Tensors], options: Any) -> Tensors:
+    root = options.rootRank
+    sent = _by_rank(group, _only(lists)) if group.rank == root else {}
+    group.scatter(_NOTHING, root, out=_NOTHING)
+    return _exchange(group, sent, {root: _only(outs)})
