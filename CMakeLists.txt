@@ -30,6 +30,14 @@ if(PLAIT_SANITIZE)
   add_link_options(-fsanitize=${PLAIT_SANITIZE})
 endif()
 
+# The standard headers are a third of the build's time. A compiler cache does better without this.
+function(plait_precompile target)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE ${ARGN} <algorithm> <array> <atomic> <chrono> <cmath>
+      <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string> <vector> <fmt/core.h>)
+  endif()
+endfunction()
+
 # What the library and the project's own programs need in order to include from src/.
 add_library(plait_internal INTERFACE)
 target_include_directories(plait_internal INTERFACE src)
@@ -49,11 +57,15 @@ target_link_libraries(plait PRIVATE $<BUILD_INTERFACE:plait_internal>
 # Calls inside the library need not go through the procedure linkage table.
 target_compile_options(plait PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(plait PRIVATE -Wl,-Bsymbolic-functions)
+plait_precompile(plait)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_executable(plait_cli ${cli_sources})
 set_target_properties(plait_cli PROPERTIES OUTPUT_NAME plait)
 target_link_libraries(plait_cli PRIVATE plait plait_internal CLI11::CLI11)
+# The library does the work, and the parser would take long to optimise.
+target_compile_options(plait_cli PRIVATE -O1)
+plait_precompile(plait_cli)
 
 include(cmake/install.cmake)
 if(PLAIT_MPI)

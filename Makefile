@@ -69,6 +69,7 @@ wheel: build-tools
 # The benchmarks' programs. docs/performance.md says how to run them.
 bench: test-tools install
 	@scripts/install-packages mpich libmpich-dev iproute2
+	$(PIP) install -q matplotlib
 	cmake -S . -B build/bench -G Ninja -DPLAIT_BENCH=ON
 	cmake --build build/bench
 

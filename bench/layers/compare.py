@@ -16,6 +16,7 @@ import numpy as np
 import plait
 import torch
 import torch.distributed as dist
+from chart import draw_gains
 from forms import EXPERT_LAYERS, EXPERTS, LAYERS, Form, Forms, Problem
 
 COLD_BYTES = 256 << 20
@@ -80,6 +81,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", type=int, default=[1, 16, 512])
     parser.add_argument("--seconds", type=float, default=0.3, help="for each library and case")
     parser.add_argument("--no-pytorch", dest="pytorch", action="store_false")
+    parser.add_argument("--chart", help="a PNG file to draw the gains in")
     given = parser.parse_args()
 
     # Under the usual policy Gloo's threads stall for a time slice at a time.
@@ -116,8 +118,12 @@ def main() -> None:
                 f"| {gains[layer, name][-1]:.2f}× |"
             )
         del weights
-    for (layer, name), values in gains.items() if given.pytorch else ():
-        show(f"{layer}, {name}: {statistics.geometric_mean(values):.2f}× in the geometric mean")
+    if given.pytorch and group.rank == 0:
+        means = {key: statistics.geometric_mean(values) for key, values in gains.items()}
+        for (layer, name), mean in means.items():
+            print(f"{layer}, {name}: {mean:.2f}× in the geometric mean")
+        if given.chart:
+            draw_gains(means, given.chart)
     dist.destroy_process_group()
 
 
