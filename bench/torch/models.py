@@ -15,6 +15,7 @@ from typing import Any
 
 import plait
 import torch
+from plait._core.kernels import _measure_limits
 from plait.torch import parallelize
 from transformers import AutoModelForCausalLM, LlamaConfig
 from transformers.utils.logging import disable_progress_bar
@@ -110,11 +111,13 @@ def compare(name: str, formats: list[str], rounds: int, lengths: list[int]) -> N
     for pipe in itertools.chain(*teams.values()):
         pipe.recv()
     times = collections.defaultdict(lambda: collections.defaultdict(list))
-    references, similarities = {}, collections.defaultdict(list)
+    references, similarities, bandwidths = {}, collections.defaultdict(list), []
     for turn, length, kind, team in itertools.product(range(rounds), lengths, formats, teams):
         # Stock's long prefill may take a minute, so it runs once.
         if kind == "stock" and (team == "2 × 1" or (turn > 0 and length == LONG_PROMPT)):
             continue
+        if kind == formats[-1] and team == "1 × 2":
+            bandwidths.append(_measure_limits(len(cores))["read"] / 1e9)
         for pipe in teams[team]:
             pipe.send((kind, length))
         first, later, logits = [pipe.recv() for pipe in teams[team]][-1]
@@ -126,6 +129,7 @@ def compare(name: str, formats: list[str], rounds: int, lengths: list[int]) -> N
     for pipe in itertools.chain(*teams.values()):
         pipe.send(None)
     report(times, similarities)
+    print("Memory gave, in GB/s:", *(f"{each:.0f}" for each in bandwidths))
 
 
 def report(times: dict[Any, dict[str, list[float]]], similarities: dict[Any, list[float]]) -> None:
