@@ -17,6 +17,8 @@ foreach(folder ${entries})
   endif()
 endforeach()
 
+add_subdirectory(cuda/simulator)
+
 if(NOT PLAIT_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_COMMAND}
     -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR} -DMPI_COMPILER=${MPI_CXX_COMPILER}

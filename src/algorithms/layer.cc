@@ -105,10 +105,13 @@ void add_matmuls(Schedule& schedule, const std::vector<Product>& products, bool 
 
 }  // namespace
 
-Schedule fused_layer(Goal goal, Route route, int tiles) {
+Schedule fused_layer(Goal goal, Route route, int tiles, bool whole_tiles) {
   goal.chunks_per_block *= tiles;
   Schedule schedule(std::move(goal));
-  const Layer layer = divide(schedule, tiles);
+  Layer layer = divide(schedule, tiles);
+  for (Product& product : layer.products) {
+    if (whole_tiles) product.comes_from_afar = product.goes_afar = true;
+  }
   // In tiles, each stage has a queue of its own, so that none holds up the matmuls in queue 0.
   int last_queue = 0;
   const auto add_stages = [&](const std::vector<Flow>& flows) {

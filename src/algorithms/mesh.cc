@@ -42,7 +42,9 @@ Schedule overlapped(Goal goal) {
   // With a host for each rank, every tile travels by itself, and the canonical order is the same.
   const std::vector<int> hosts = std::exchange(goal.hosts, std::vector<int>(goal.ranks));
   std::iota(goal.hosts.begin(), goal.hosts.end(), 0);
-  Schedule schedule = pipelined(std::move(goal));
+  constexpr int kTiles = 8;
+  Schedule schedule =
+      fused_layer(with_a_part_each(std::move(goal)), through_hosts, kTiles, /*whole_tiles=*/true);
   schedule.goal.hosts = hosts;
   return schedule;
 }

@@ -9,7 +9,7 @@ namespace {
 
 int run(const KernelFilters& filters) {
   const std::vector<Kernel> kernels = list_kernels(filters);
-  constexpr auto kLine = "{:<32}{:<16}{:<31}{:<39}{}\n";
+  constexpr auto kLine = "{:<31} {:<15} {:<30} {:<38} {}\n";
   fmt::print(kLine, "kernel", "runs on", "x", "layouts", "tiles");
   for (const Kernel& kernel : kernels) {
     const KernelDescription& description = kernel.description();

@@ -13,7 +13,7 @@ namespace plait {
 namespace {
 
 // Round figures for Hopper GPUs on NVLink, with 400 Gbit/s between hosts. None has been measured.
-constexpr Machine kGpus{.within_host = {10e-6, 300e9},
+constexpr Machine kGpus{.within_host = {3e-6, 300e9},
                         .between_hosts = {25e-6, 40e9},
                         .memory_bandwidth = 2.5e12,
                         .flops = 600e12};

@@ -6,6 +6,8 @@ import plait
 import pytest
 from ranks import errors_of, on_ranks, size_of
 
+pytestmark = pytest.mark.usefixtures("device")
+
 GROUPS = [1, 2, 3, 5, 8, "aa", "aaa", "ab", "aabb", "baaab", "abcab"]
 NAMED = {
     "all_reduce": ["two_shot", "hierarchical", "ring", "halving_doubling", "binomial_tree"],
@@ -123,6 +125,7 @@ def test_an_output_may_overlap_its_input_anyhow():
     on_ranks("aa", body)
 
 
+@pytest.mark.cpu_only("no schedule shares arrays on a GPU")
 def test_shared_arrays_are_read_in_place_and_outlive_their_group():
     def body(group):
         x = group.empty(1 << 18, "float32")
@@ -366,7 +369,7 @@ ONES = np.ones(4, np.float32)
     [
         (lambda g: g.all_reduce([1, 2]), "x: expected a NumPy array"),
         (lambda g: g.all_reduce(ONES, "mean"), "unknown op 'mean'; use one of sum, prod"),
-        (lambda g: g.all_reduce(ONES, "xor"), "op=xor on shared memory. What works: bool, int8"),
+        (lambda g: g.all_reduce(ONES, "xor"), "op=xor on {}. What works: bool, int8"),
         (lambda g: g.all_reduce(ONES.astype("i4"), "avg"), "int32 in and int32 out is not"),
         (lambda g: g.all_reduce(ONES, out=np.ones(5, "f4")), "out is float32 [5] but the result"),
         (lambda g: g.all_reduce(ONES, out=read_only()), "out is read-only"),
@@ -386,9 +389,9 @@ ONES = np.ones(4, np.float32)
         (lambda g: g.empty((2, -1), "float32"), "negative extent"),
     ],
 )
-def test_one_ranks_bad_arguments_are_an_error_on_all(bad_call, words):
+def test_one_ranks_bad_arguments_are_an_error_on_all(bad_call, words, device):
     for message in errors_of(2, lambda g: bad_call(g) if g.rank == 1 else g.all_reduce(ONES)):
-        assert words in message
+        assert words.format("CUDA" if device == "cuda" else "shared memory") in message
         assert "rank 1" in message
 
 

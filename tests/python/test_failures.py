@@ -20,6 +20,7 @@ GROUPS = [2, "aa", "ab"]
 
 
 @pytest.mark.parametrize("where", GROUPS)
+@pytest.mark.usefixtures("device")
 def test_sizes_disagree(where):
     def body(group):
         group.barrier()
@@ -50,6 +51,7 @@ def test_sizes_disagree(where):
         ),
     ],
 )
+@pytest.mark.usefixtures("device")
 def test_calls_that_differ_are_an_error_on_every_rank_even_the_root(where, usual, odd, words):
     for message in errors_of(where, lambda g: odd(g) if g.rank == 2 else usual(g)):
         assert words in message
@@ -93,6 +95,7 @@ def test_a_time_out_names_the_late_rank_and_ends_the_group(where):
 
 
 @pytest.mark.parametrize("where", [3, "aaa", "abc"])
+@pytest.mark.usefixtures("device")
 def test_a_rank_that_leaves_is_named(where):
     messages = errors_of(where, lambda g: g.rank == 1 or g.all_reduce(ONES), timeout=None)
     assert [m and "rank 1 exited or was killed" in m for m in messages] == [True, None, True]

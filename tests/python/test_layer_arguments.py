@@ -4,6 +4,8 @@ import pytest
 from layer_cases import LAYERS, arrangements, make_case
 from ranks import errors_of
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)
@@ -82,6 +84,7 @@ def test_a_collectives_shape_is_known_without_a_group(operation, options, rows):
     assert plait.infer_shape(operation, (7, 5), rank=1, size=3, **options) == (rows, 5)
 
 
+@pytest.mark.cpu_only("a plan keeps its arrays, so it cannot work on copies")
 def test_plans_repeat_a_call():
     def body(group):
         x = ones(2, 8) * (group.rank + 1)

@@ -15,6 +15,8 @@ from layer_cases import (
 )
 from ranks import on_ranks, size_of
 
+pytestmark = pytest.mark.usefixtures("device")
+
 BF16 = ml_dtypes.bfloat16
 DENSE_LAYERS = LAYERS[:4]
 
@@ -259,6 +261,7 @@ def test_weights_share_a_gather_and_it_can_be_kept(where):
 @pytest.mark.parametrize("where", [3, 5, "aabb"])
 @pytest.mark.parametrize("layer", LAYERS)
 @pytest.mark.parametrize("dtype", [np.float32, BF16])
+@pytest.mark.cpu_only("cuBLASLt chooses its kernel by the batch")
 def test_a_rows_bits_do_not_depend_on_its_batch_or_the_thread_count(where, layer, dtype):
     size = size_of(where)
     options = {"grid": (1, size), "gather_inner": True} if layer == LAYERS[3] else None

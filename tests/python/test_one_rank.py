@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+pytestmark = pytest.mark.usefixtures("device")
+
 seeded = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 FLOATS = st.sampled_from([torch.float32, torch.bfloat16, torch.float16])
 SEEDS = st.integers(0, 2**16)
@@ -176,6 +178,7 @@ def test_named_layouts_of_convolutions():
         np.testing.assert_array_equal(plait.reorder(expected, layout, plain), x.ravel())
 
 
+@pytest.mark.cpu_only("each device has its own catalog")
 def test_catalog_filters_and_runs():
     random = np.random.default_rng(0)
     x = random.standard_normal((20, 64), np.float32)
@@ -206,6 +209,7 @@ def test_threads_may_call_at_once():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.cpu_only("CUDA does not survive a fork")
 def test_a_forked_child_can_use_threads():
     before = plait.num_threads()
     plait.set_num_threads(2)

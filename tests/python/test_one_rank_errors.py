@@ -5,6 +5,8 @@ import plait
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)

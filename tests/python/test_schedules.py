@@ -114,6 +114,7 @@ def test_bad_arguments_raise_plait_errors(call, error):
 
 
 @pytest.mark.parametrize("operation", COLLECTIVES)
+@pytest.mark.usefixtures("device")
 def test_built_in_schedules_run_after_a_trip_through_xml(operation):
     for algorithm in plait.algorithms_for(operation, 5):
         text = plait.make_schedule(operation, 5, algorithm, root=3).to_msccl_xml()
@@ -121,6 +122,7 @@ def test_built_in_schedules_run_after_a_trip_through_xml(operation):
 
 
 @pytest.mark.parametrize("placement", ['inplace="1" outofplace="0"', 'inplace="0" outofplace="1"'])
+@pytest.mark.usefixtures("device")
 def test_a_file_runs_in_many_rounds_and_onto_its_input(placement):
     text = (Path(__file__).parents[1] / "formats" / "files" / "pair.xml").read_text()
     schedule = plait.parse_schedule(text.replace('inplace="1" outofplace="1"', placement))
@@ -134,6 +136,7 @@ def test_a_file_runs_in_many_rounds_and_onto_its_input(placement):
     assert plait.spawn(2, largest_in_place) == [[1, 1, 7, 0]] * 2
 
 
+@pytest.mark.usefixtures("device")
 def test_a_custom_schedule_runs_and_may_work_in_its_input():
     shift = plait.Schedule("custom", 3)
     for rank in range(3):

@@ -21,6 +21,7 @@ def test_shards_make_up_the_weight(extent, size, align, by, axis):
     assert not any(np.shares_memory(shard, weight) for shard in shards)
 
 
+@pytest.mark.usefixtures("device")
 def test_a_gated_shard_has_its_part_of_the_gate_and_of_the_up_projection():
     np.testing.assert_array_equal(
         plait.shard(np.arange(10), "rows", 1, 2, gated=True), [3, 4, 8, 9]
