@@ -4,6 +4,7 @@ import numpy as np
 import plait
 import pytest
 from numpy.lib.stride_tricks import as_strided
+from ranks import finish, python_command
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -74,7 +75,6 @@ OTHERS = [
     (lambda: plait.linear(LONG, plait.pack(LONG, scale=1), x_scale=1), "could overflow"),
     (lambda: plait.linear(HUGE, HUGE), "overflows"),
     (lambda: plait.linear(HUGE, ones(2**18, 1)), "could not allocate"),
-    (lambda: plait.linear(X, W, out_dtype="bfloat16"), "bfloat16"),
     (lambda: plait.addr(Q, Q[:, 0], Q[0], beta=0.5), "beta must be an integer.*0.5"),
     (lambda: plait.pack(ones(8)), r"\[N, K\] or \[L, N, K\], not \[8\]"),
     (lambda: plait.pack(W.astype(np.float64)), "not float64"),
@@ -114,3 +114,9 @@ def test_refused_before_writing(call, message):
 def test_refused(call, message):
     with pytest.raises(plait.Error, match=message):
         call()
+
+
+@pytest.mark.cpu_only("it is about NumPy")
+def test_numpy_has_no_bfloat16_until_ml_dtypes_is_imported():
+    script = "plait.linear(np.ones((1, 1), 'f'), np.ones((1, 1), 'f'), out_dtype='bfloat16')"
+    assert "plait.Error: linear: NumPy has no bfloat16" in finish(python_command(script)).stderr
