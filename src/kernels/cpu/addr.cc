@@ -102,13 +102,28 @@ template <typename Family, AddrForm kForm>
 [[gnu::flatten]] void run_rows(const AddrRows& operands, Range rows) {
   using Element = typename Family::Element;
   using Factor = typename Family::Factor;
-  for (int64_t i = rows.begin; i < rows.end; ++i) {
-    Family::template row<kForm>(*static_cast<const Factor*>(operands.beta),
-                                static_cast<const Element*>(operands.x) + i * operands.x_stride,
-                                static_cast<const Factor*>(operands.row_factors)[i],
-                                static_cast<const Factor*>(operands.column_factors),
-                                static_cast<Element*>(operands.out) + i * operands.out_stride,
-                                operands.columns);
+  // Memory is fastest with several streams, so rows that lie far apart take turns, a piece at a
+  // time.
+  constexpr int64_t kStreams = 4;
+  constexpr int64_t kPiece = 8 * kCacheLine / sizeof(Element);
+  constexpr bool kReadsX = kForm == AddrForm::added || kForm == AddrForm::scaled;
+  const AddrRows o = operands;  // a copy, which no store can alias
+  const auto beta = *static_cast<const Factor*>(o.beta);
+  const int64_t band = ceil_div(rows.size(), kStreams);
+  for (int64_t first = rows.begin; first < rows.begin + band; ++first) {
+    for (int64_t j = 0; j < o.columns; j += kPiece) {
+      for (int64_t i = first; i < rows.end; i += band) {
+        const Element* x = static_cast<const Element*>(o.x) + i * o.x_stride + (kReadsX ? j : 0);
+        Element* out = static_cast<Element*>(o.out) + i * o.out_stride + j;
+        PLAIT_UNROLL
+        for (int64_t at = 2 * kPiece; at < 3 * kPiece; at += kCacheLine / sizeof(Element)) {
+          __builtin_prefetch((kReadsX ? x : out) + at);
+        }
+        Family::template row<kForm>(beta, x, static_cast<const Factor*>(o.row_factors)[i],
+                                    static_cast<const Factor*>(o.column_factors) + j, out,
+                                    HWY_MIN(kPiece, o.columns - j));
+      }
+    }
   }
 }
 

@@ -29,6 +29,7 @@ uint32_t digest_streams(const void* bytes, int64_t count, int streams) {
   for (int64_t i = 0; i < length; i += kLineWords) {
     const uint32_t* line = static_cast<const uint32_t*>(bytes) + i;
     for (int stream = 0; stream < streams; ++stream, line += length) {
+      __builtin_prefetch(line + 16 * kLineWords);
       PLAIT_UNROLL
       for (int word = 0; word < kLineWords; word += kLanes)
         digest = digest ^ hn::LoadU(kWords, line + word);
