@@ -1,7 +1,9 @@
 """Times Plait's operations on one rank beside their peers, in one run, and prints tables."""
 
 import argparse
+import ctypes
 import os
+from pathlib import Path
 
 
 def integers(text: str) -> list[int]:
@@ -26,6 +28,9 @@ def main() -> None:
     # the next contender's turn.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(arguments.threads)
     os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"
+    # oneDNN needs a newer C++ library than the system's, which the others would load first.
+    for library in Path(__file__).parents[2].glob("build/peers/onednn/lib/libstdc++.so.6"):
+        ctypes.CDLL(str(library))
     import tables as printers
 
     for table in arguments.tables or tables:

@@ -81,7 +81,7 @@ def onednn(
         values = values * scales.repeat_interleave(w.shape[1] // groups, 1)
         scales = scales.T.contiguous()
     if w_type == "s4":
-        stored = (w[:, ::2] & 15 | w[:, 1::2] << 4).contiguous()
+        stored = (w[::2] & 15 | w[1::2] << 4).T.contiguous()
     handle = library().onednn_peer(
         x_type.encode(),
         w_type.encode(),
@@ -127,9 +127,7 @@ def of_fp32(w: Tensor, m: int) -> Iterator[Entry]:
         lambda x, b: torch.from_numpy(x.numpy() @ b),
         w,
     )
-    packed = cold_copies(
-        lambda: torch.ops.mkl._mkl_reorder_linear_weight(w.to_mkldnn(), m), w.nbytes
-    )
+    packed = cold_copies(lambda: torch.ops.mkl._mkl_reorder_linear_weight(w, m), w.nbytes)
     yield Entry("MKL packed", packed, lambda x, p: torch.ops.mkl._mkl_linear(x, p, w, None, m), w)
     yield from onednn("f32", "f32", w, m)
     yield from ggml("f32", 32, w, m)

@@ -74,6 +74,7 @@ class Ggml : public Peer {
 
 Peer* ggml_peer(const char* name, float* w, int64_t m, int64_t n, int64_t k, int threads) {
   ggml_cpu_init();
+  ggml_log_set([](ggml_log_level, const char*, void*) {}, nullptr);
   for (const ggml_type type :
        {GGML_TYPE_F32, GGML_TYPE_BF16, GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
     if (std::strcmp(ggml_type_name(type), name) != 0 || k % 32 != 0 || n % 8 != 0) continue;

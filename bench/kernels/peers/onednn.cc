@@ -39,45 +39,67 @@ struct OneDnn : Peer {
   void run(const void* x, void* out) override {
     arguments[DNNL_ARG_SRC].set_data_handle(const_cast<void*>(x));
     arguments[DNNL_ARG_DST].set_data_handle(out);
-    matmul.execute(stream, arguments);
+    primitive.execute(stream, arguments);
     stream.wait();
   }
 
   dnnl::stream stream{engine()};
-  dnnl::matmul matmul;
+  dnnl::primitive primitive;
   std::unordered_map<int, memory> arguments;
 };
+
+template <typename Description>
+Peer* finish(OneDnn& peer, const Description& description, memory plain) {
+  if (std::string(description.impl_info_str()).starts_with("ref")) return nullptr;
+  memory reordered(description.weights_desc(), engine());
+  if (reordered.get_desc() == plain.get_desc()) {
+    reordered = copy_of(plain);
+  } else {
+    dnnl::reorder(plain, reordered).execute(peer.stream, plain, reordered);
+    peer.stream.wait();
+  }
+  peer.primitive = dnnl::primitive(description);
+  peer.arguments[DNNL_ARG_WEIGHTS] = reordered;
+  peer.arguments[DNNL_ARG_SRC] = memory(description.src_desc(), engine(), nullptr);
+  peer.arguments[DNNL_ARG_DST] = memory(description.dst_desc(), engine(), nullptr);
+  return new OneDnn(peer);
+}
 
 }  // namespace
 
 Peer* onednn_peer(const char* x_type, const char* w_type, void* w, void* scales, int64_t groups,
                   int64_t m, int64_t n, int64_t k) try {
+  const Type of_x = type_named(x_type);
+  const Type of_w = type_named(w_type);
   OneDnn peer;
   dnnl::primitive_attr attributes;
+  if (scales != nullptr) {
+    peer.arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS] =
+        copy_of(memory({{groups * n}, Type::f32, Tag::a}, engine(), scales));
+  }
+  // Without VNNI, its integer matmul repacks the weights at each call, and a 1 x 1 convolution does
+  // not.
+  if (of_x == Type::u8) {
+    attributes.set_scales_mask(DNNL_ARG_WEIGHTS, 1);
+    const dnnl::convolution_forward::primitive_desc description(
+        engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+        {{1, k, 1, m}, of_x, Tag::nhwc}, {{n, k, 1, 1}, of_w, Tag::any},
+        {{1, n, 1, m}, Type::f32, Tag::nhwc}, {1, 1}, {0, 0}, {0, 0}, attributes);
+    return finish(peer, description, memory({{n, k, 1, 1}, of_w, Tag::oihw}, engine(), w));
+  }
   if (scales != nullptr) {
     if (groups == 1) {
       attributes.set_scales_mask(DNNL_ARG_WEIGHTS, 2);
     } else {
       attributes.set_scales(DNNL_ARG_WEIGHTS, 3, {k / groups, 1}, Type::f32);
     }
-    if (x_type[1] != '8') attributes.set_fpmath_mode(dnnl::fpmath_mode::strict, true);
-    peer.arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS] =
-        copy_of(memory({{groups * n}, Type::f32, Tag::a}, engine(), scales));
+    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict, true);
   }
-  const dnnl::matmul::primitive_desc description(engine(), {{m, k}, type_named(x_type), Tag::ab},
-                                                 {{k, n}, type_named(w_type), Tag::any},
-                                                 {{m, n}, Type::f32, Tag::ab}, attributes);
-  if (std::string(description.impl_info_str()).starts_with("ref")) return nullptr;
-
-  memory plain({{k, n}, type_named(w_type), Tag::ba}, engine(), w);
-  memory reordered(description.weights_desc(), engine());
-  dnnl::reorder(plain, reordered).execute(peer.stream, plain, reordered);
-  peer.stream.wait();
-  peer.matmul = dnnl::matmul(description);
-  peer.arguments[DNNL_ARG_WEIGHTS] = reordered;
-  peer.arguments[DNNL_ARG_SRC] = memory(description.src_desc(), engine(), nullptr);
-  peer.arguments[DNNL_ARG_DST] = memory(description.dst_desc(), engine(), nullptr);
-  return new OneDnn(peer);
+  const dnnl::matmul::primitive_desc description(
+      engine(), {{m, k}, of_x, Tag::ab}, {{k, n}, of_w, of_w == Type::s4 ? Tag::ab : Tag::any},
+      {{m, n}, Type::f32, Tag::ab}, attributes);
+  return finish(peer, description,
+                memory({{k, n}, of_w, of_w == Type::s4 ? Tag::ab : Tag::ba}, engine(), w));
 } catch (const dnnl::error&) {
   return nullptr;
 }

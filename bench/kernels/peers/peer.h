@@ -15,6 +15,7 @@ extern "C" {
 
 // Both give null where the library has no fast kernel for the problem.
 // Types are "f32", "bf16", "f16", "s8", "u8" or "s4". Integer weights have scales [groups, N].
+// s4 weights are [K, N], and stay so: oneDNN cannot repack them.
 Peer* onednn_peer(const char* x_type, const char* w_type, void* w, void* scales, int64_t groups,
                   int64_t m, int64_t n, int64_t k);
 // Converts float32 weights to a type such as "q4_0", and leaves what they now stand for in `w`.
