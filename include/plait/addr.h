@@ -26,7 +26,7 @@ struct AddrOptions {
 
 // beta * x + (alpha * u[i]) * v[j], with x broadcast to [n, m]. All three have one dtype: a float
 // of 16 bits or more, a signed integer, uint8 or bool. With beta = 0, x is not read. Integers wrap,
-// and 16-bit floats are computed in fp32 and rounded once.
+// and 16-bit floats are computed in fp32 and rounded once. A new result is column-major if x is.
 Tensor addr(const TensorView& x, const TensorView& u, const TensorView& v,
             const AddrOptions& options = {});
 

@@ -80,9 +80,11 @@ TensorView transposed(TensorView matrix) {
 }
 
 // The product is the same either way round, so the loop may run along the result's columns.
-bool runs_transposed(const Dims& shape, const std::optional<TensorView>& out) {
+// A new result is column-major if x is.
+bool runs_transposed(const TensorView& x, const Dims& shape, const std::optional<TensorView>& out) {
   if (shape[0] < 2) return false;
-  return out ? out->strides[0] == 1 && (shape[1] < 2 || out->strides[1] != 1) : shape[1] == 1;
+  if (out) return out->strides[0] == 1 && (shape[1] < 2 || out->strides[1] != 1);
+  return shape[1] == 1 || (x.shape == shape && x.strides[0] == 1 && x.strides[1] > 1);
 }
 
 // x broadcast, and turned as the loop sees it.
@@ -138,7 +140,8 @@ const kernels::AddrKernel& addr_kernel_for(const TensorView& x, const TensorView
     check_apart("addr", *options.out, u, "u");
     check_apart("addr", *options.out, v, "v");
   }
-  const bool is_constant = as_matrix(x, shape, runs_transposed(shape, options.out)).strides[1] == 0;
+  const bool is_constant =
+      as_matrix(x, shape, runs_transposed(x, shape, options.out)).strides[1] == 0;
   const AddrForm form = with_types(x.dtype, [&]<typename Factor>(auto, Factor) {
     factor_of<Factor>(options.alpha, "alpha");
     const auto beta = factor_of<Factor>(options.beta, "beta");
@@ -166,7 +169,8 @@ Tensor addr(const TensorView& x, const TensorView& u, const TensorView& v,
   Tensor result = options.out ? Tensor(*options.out) : empty(shape, x.dtype, x.device);
   if (result.size() == 0) return result;
 
-  const bool is_transposed = runs_transposed(shape, options.out);
+  const bool is_transposed = runs_transposed(x, shape, options.out);
+  if (is_transposed && !options.out) result.strides = {1, shape[0]};
   const TensorView target = is_transposed ? transposed(result) : result;
   Output output("addr", &target, target.shape, x.dtype, x.device);
   const TensorView matrix = as_matrix(x, shape, is_transposed);

@@ -135,6 +135,9 @@ def test_addr_matches_torch(seed, name, shape, beta, alpha):
     expected = torch.addr(x, u, v, beta=beta, alpha=alpha)
     assert torch.equal(plait.addr(x, u, v, beta, alpha), expected)
     if shape == (5, 43):
+        turned = plait.addr(x.T.contiguous().T, u, v, beta, alpha)
+        assert torch.equal(turned, expected)
+        assert turned.stride() == (1, 5)
         assert torch.equal(plait.addr(x, u, v, beta, alpha, out=x), expected)
 
 

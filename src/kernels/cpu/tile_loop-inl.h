@@ -7,7 +7,10 @@
 //   weights(held, part)         decodes one part
 //   multiply_add(weights, x, sum)
 //   kStepLines                  the lines that the loop takes at a time
-//   kWidens                     whether each step starts with multiply() and ends with widen()
+//   kPrefetchLines              the lines from one prefetch to the next
+//   kWidens                     whether a step starts with multiply() and ends in widen_and_add()
+//   kHasAdjacentLines           false if it may read a plain array where that lies
+//   kMayHaveGroups              whether segments may have scales
 //   kMaxRows                    of a tile
 //
 // Each lane is one column, and adds its products in a fixed order. So a sum's bits do not depend on
@@ -20,7 +23,7 @@
 #define PLAIT_KERNELS_CPU_TILE_LOOP_INL_H_
 #endif
 
-#include "kernels/cpu/convert-inl.h"
+#include "kernels/cpu/registers-inl.h"
 #include "kernels/tile_kernel.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,45 +44,6 @@ constexpr int tile_panels(int rows) {
 
 HWY_INLINE Words load_words(const std::byte* line, int column) {
   return hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(line) + column);
-}
-
-HWY_INLINE Floats fused_multiply_add(Floats a, Floats b, Floats sum) {
-#if PLAIT_TARGET_IS_X86
-  // Left to choose among the instruction's three forms, g++ copies and spills the sums.
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(b.raw), "v"(a.raw));
-  return sum;
-#else
-  return hn::MulAdd(a, b, sum);
-#endif
-}
-
-// Hides where a value came from. Left to derive its own addresses, g++ runs out of registers.
-template <typename T>
-HWY_INLINE void conceal(T& value) {
-  asm volatile("" : "+r"(value));
-}
-
-// With no register to spare, loading a value again beats keeping it.
-HWY_INLINE void forget_loads() { asm volatile("" ::: "memory"); }
-
-// Constants that are read from memory where they are used, and so take no register for long.
-template <uint32_t kFirst, uint32_t kStep>
-[[gnu::used]] alignas(32) static uint32_t lanes_in_memory[] = {
-    kFirst, kFirst + kStep, kFirst + 2 * kStep, kFirst + 3 * kStep,
-    kFirst, kFirst + kStep, kFirst + 2 * kStep, kFirst + 3 * kStep};
-
-template <uint32_t kValue>
-HWY_INLINE Words constant() {
-  if constexpr (HWY_TARGET == HWY_AVX2) return hn::Load(kWords, lanes_in_memory<kValue, 0>);
-  return hn::Set(kWords, kValue);
-}
-
-// For a constant that several vectors share: loading it for each would saturate the load units.
-HWY_INLINE Words in_register(Words words) {
-#if PLAIT_TARGET_IS_X86
-  asm("" : "+v"(words.raw));
-#endif
-  return words;
 }
 
 // With kKeeps it also stores each part that it decodes, as a line of its own.
