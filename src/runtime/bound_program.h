@@ -5,26 +5,47 @@
 #include <vector>
 
 #include "runtime/bind.h"
-#include "runtime/executor.h"
+#include "runtime/work.h"
 
 namespace plait {
 
+// Where a call's arrays lie.
+struct Arrays {
+  struct Place {
+    std::byte* input = nullptr;
+    std::byte* output = nullptr;
+  };
+
+  Place own;
+  int64_t input_stride = 0;  // bytes from row to row
+  int64_t output_stride = 0;
+  const Place* peers = nullptr;  // by rank, for a schedule with shared arrays
+};
+
 // A program with the rows of its chunks in one round of one call. `Windows` has scratch_of(rank).
+// It is the part that the executors of the CPU and of the GPU share.
 class BoundProgram {
  protected:
-  explicit BoundProgram(Program program)
-      : program_(std::move(program)), operands_(program_.chunks.size()) {}
+  BoundProgram(Program program, bool ranks_have_cores)
+      : program_(std::move(program)),
+        operands_(program_.chunks.size()),
+        ranks_have_cores_(ranks_have_cores) {}
 
   void prepare(const Extents& extents, const Arrays& arrays, Work& work) {
     if (extents != extents_) {
       bind(program_, extents, binding_);
       extents_ = extents;
+      first_row_ = -1;
     }
     arrays_ = &arrays;
     work_ = &work;
   }
 
-  void cut_round(int64_t first_row) {
+  // Sets all of the operands but their addresses, which `locate` gives.
+  void turn_to(int64_t round) {
+    const int64_t first_row = round * binding_.step;
+    if (first_row == first_row_) return;
+    first_row_ = first_row;
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Program::Chunk& chunk = program_.chunks[i];
       const Binding::Chunk& bound = binding_.chunks[i];
@@ -35,7 +56,8 @@ class BoundProgram {
                       .row_in_array = bound.position + skipped,
                       .symbol = bound.symbol,
                       .format = chunk.type.format,
-                      .buffer = chunk.buffer};
+                      .buffer = chunk.buffer,
+                      .is_one_way = chunk.is_one_way && ranks_have_cores_};
     }
   }
 
@@ -63,6 +85,7 @@ class BoundProgram {
   Program program_;
   Extents extents_;
   Binding binding_;
+  bool trades_ = false;  // in this round
 
  private:
   template <typename Windows>
@@ -70,7 +93,10 @@ class BoundProgram {
     Operand& rows = operands_[index];
     const int rank = program_.chunks[index].rank;
     if (rows.buffer == Buffer::scratch) {
-      rows.data = windows.scratch_of(rank) + binding_.chunks[index].position;
+      const Binding::Chunk& bound = binding_.chunks[index];
+      rows.data =
+          trades_ ? windows.scratch_of(program_.chunks[index].traded.rank) + bound.traded_position
+                  : windows.scratch_of(rank) + bound.position;
       return rows;
     }
     const Arrays::Place& place = rank == program_.rank ? arrays_->own : arrays_->peers[rank];
@@ -82,7 +108,9 @@ class BoundProgram {
 
   const Arrays* arrays_ = nullptr;
   Work* work_ = nullptr;
+  int64_t first_row_ = -1;         // of this round, in every chunk
   std::vector<Operand> operands_;  // by chunk
+  bool ranks_have_cores_;
 };
 
 }  // namespace plait

@@ -1,7 +1,5 @@
 #include "runtime/cuda/stream_executor.h"
 
-#include <numeric>
-
 #include "core/fail.h"
 #include "kernels/cuda/small_kernels.h"
 #include "runtime/bound_program.h"
@@ -14,7 +12,8 @@ namespace plait::cuda {
 class StreamExecutor : BoundProgram {
  public:
   explicit StreamExecutor(Lowered lowered)
-      : BoundProgram(std::move(lowered.program)), operations_(std::move(lowered.operations)) {
+      : BoundProgram(std::move(lowered.program), /*ranks_have_cores=*/false),
+        operations_(std::move(lowered.operations)) {
     if (std::max(lowered.marks, lowered.flags) > kMaxMarks) {
       fail("run: a rank has {} signals and {} waits, and on a GPU {} of each can be run",
            lowered.marks, lowered.flags, kMaxMarks);
@@ -26,11 +25,9 @@ class StreamExecutor : BoundProgram {
     Links& links = *group.gpu;
     const Stream caller = stream_of(links.device());
     prepare(extents, arrays, work);
-    const Handle window =
-        links.begin_call(caller, std::inner_product(program_.slots.begin(), program_.slots.end(),
-                                                    binding_.slot_bytes.begin(), int64_t{0}));
+    const Handle window = links.begin_call(caller, binding_.window_bytes);
     for (int64_t round = 0; round < binding_.rounds; ++round) {
-      cut_round(round * binding_.step);
+      turn_to(round);
       // Nothing is enqueued until every rank is known to be in the same call.
       group.rounds.begin(round == 0 ? &header : nullptr);
       group.rounds.post();
