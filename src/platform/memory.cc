@@ -23,7 +23,8 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 }
 
 std::shared_ptr<void> allocate_lasting(int64_t bytes) {
-  constexpr int64_t kSharedBytes = 4 * kHugePage;
+  // About half of the last huge page that is touched goes unused, which is 2% of this many.
+  constexpr int64_t kSharedBytes = 24 * kHugePage;
   if (bytes < 64 * kKiB || bytes >= 2 * kHugePage) return allocate(bytes);
   // For each thread, as ranks that are threads may be on different nodes.
   thread_local std::weak_ptr<void> newest;

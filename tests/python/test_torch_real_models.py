@@ -76,7 +76,8 @@ def memory_of_a_rank(rank, size):
 
 
 def test_a_rank_keeps_its_shard_and_what_is_replicated():
-    assert all(0.95 < share < 1.1 for share in on_processes("aa", memory_of_a_rank))
+    for share in on_processes("aa", memory_of_a_rank):
+        assert 0.95 < share < 1.1
 
 
 def test_the_example_streams_text_and_its_rate():
