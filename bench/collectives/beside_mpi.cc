@@ -76,7 +76,7 @@ class Contest {
     return static_cast<float>((index + call_ + 77 * rank) & 0xFFFF);
   }
 
-  [[gnu::optimize("tree-vectorize", "vect-cost-model=dynamic")]] void fill(float* x) const {
+  void fill(float* x) const {
     const int rank = group_.rank();
     for (int i = 0; i < inputs_; ++i) x[i] = value_at(rank, i);
   }

@@ -9,7 +9,9 @@ namespace plait {
 
 // A place in a rank's window, among those of one format.
 struct Slot {
-  auto operator<=>(const Slot&) const = default;
+  bool operator<(const Slot& other) const {
+    return std::tie(rank, format, index) < std::tie(other.rank, other.format, other.index);
+  }
 
   int rank = 0;
   Format format = Format::input;
