@@ -10,7 +10,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config python3-dev python3-venv libh
 TEST_PACKAGES := libgtest-dev libgmock-dev openmpi-bin libopenmpi-dev
 
 .PHONY: demo install test test-threads test-memory test-aarch64 soak fuzz lint wheel bench \
-  cuda gpu-bundle gpu-check build-tools test-tools clean
+  cuda gpu-bundle gpu-check build-tools test-tools test-build clean
 .NOTPARALLEL:
 
 # Builds in build/release, with these CMake options, and installs into .venv.
@@ -28,8 +28,10 @@ demo: install
 install: build-tools
 	$(call install_with,PLAIT_TESTS=OFF)
 
-test: test-tools
+test-build: test-tools
 	$(call install_with,PLAIT_TESTS=ON PLAIT_WERROR=$(if $(CI),ON,OFF))
+
+test: test-build
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q
 
@@ -47,8 +49,7 @@ test-memory: test-tools
 test-aarch64:
 	scripts/test-aarch64
 
-soak: test-tools
-	$(call install_with,PLAIT_TESTS=ON)
+soak: test-build
 	PLAIT_SOAK_CALLS=1000000 build/release/tests/runtime_tests
 	PLAIT_KILL_TRIALS=200 $(BIN)/pytest -q tests/python/test_failures.py -k killed_rank
 
@@ -73,7 +74,7 @@ bench: test-tools install
 	cmake -S . -B build/bench -G Ninja -DPLAIT_BENCH=ON
 	cmake --build build/bench
 
-cuda: test-tools
+cuda: test-build
 	scripts/build-cuda
 
 gpu-bundle: test-tools

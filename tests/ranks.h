@@ -29,6 +29,7 @@ class MemoryTransport final : public Transport {
   };
   struct Network {
     std::mutex mutex;
+    size_t members = 0;  // that have taken it from its parent
     std::map<std::tuple<int, int, int>, std::deque<Posting>> sends;  // by sender, receiver and tag
     std::map<std::pair<std::vector<int>, int>, std::shared_ptr<Network>> children;
     std::vector<std::shared_ptr<void>> buffers;
@@ -66,8 +67,11 @@ class MemoryTransport final : public Transport {
   std::shared_ptr<Transport> split(std::span<const int> ranks) override {
     const std::vector<int> chosen(ranks.begin(), ranks.end());
     const std::lock_guard lock(network_->mutex);
-    std::shared_ptr<Network>& child = network_->children[{chosen, splits_[chosen]++}];
-    if (!child) child = std::make_shared<Network>();
+    const auto entry =
+        network_->children.try_emplace({chosen, splits_[chosen]++}, std::make_shared<Network>())
+            .first;
+    const std::shared_ptr<Network> child = entry->second;
+    if (++child->members == chosen.size()) network_->children.erase(entry);
     const auto own = std::find(chosen.begin(), chosen.end(), rank_) - chosen.begin();
     return std::make_shared<MemoryTransport>(child, own);
   }

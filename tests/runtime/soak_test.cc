@@ -182,7 +182,7 @@ INSTANTIATE_TEST_SUITE_P(Groups, Soak, ::testing::ValuesIn(kGroups),
                          [](const auto& info) { return info.param; });
 
 TEST(Memory, IsFlatWhenTheSameCallsComeAgain) {
-  testing::on_hosts("aaa", [](const Group& group) {
+  testing::on_hosts("aab", [](const Group& group) {
     const auto after_calls = [&] {
       soak(group, 0, 1500);
       group.barrier();
