@@ -17,23 +17,28 @@ namespace plait::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Whole lines, to an aligned destination.
+// An even number of whole lines, to an aligned destination.
 template <bool kStreams>
 HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, int64_t bytes) {
   constexpr hn::ScalableTag<uint64_t> kTag;
   constexpr int64_t kVector = hn::MaxLanes(kTag) * sizeof(uint64_t);
   // The hardware's prefetcher stops at each page, and a line from another core is long in coming.
   constexpr int64_t kAhead = 1024;
-  for (int64_t line = 0; line < bytes; line += kCacheLine) {
-    if (line + kAhead < bytes) hwy::Prefetch(from + line + kAhead);
+  // It also follows two streams better than one.
+  const int64_t half = bytes / 2;
+  for (int64_t first = 0; first < half; first += kCacheLine) {
     PLAIT_UNROLL
-    for (int64_t i = 0; i < kCacheLine; i += kVector) {
-      const auto values = hn::LoadU(kTag, reinterpret_cast<const uint64_t*>(from + line + i));
-      auto* target = reinterpret_cast<uint64_t*>(to + line + i);
-      if constexpr (kStreams) {
-        hn::Stream(values, kTag, target);
-      } else {
-        hn::Store(values, kTag, target);
+    for (const int64_t line : {first, first + half}) {
+      if (first + kAhead < half) hwy::Prefetch(from + line + kAhead);
+      PLAIT_UNROLL
+      for (int64_t i = 0; i < kCacheLine; i += kVector) {
+        const auto values = hn::LoadU(kTag, reinterpret_cast<const uint64_t*>(from + line + i));
+        auto* target = reinterpret_cast<uint64_t*>(to + line + i);
+        if constexpr (kStreams) {
+          hn::Stream(values, kTag, target);
+        } else {
+          hn::Store(values, kTag, target);
+        }
       }
     }
   }
@@ -41,7 +46,7 @@ HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, int64_t bytes) 
 
 void copy_long(std::byte* to, const std::byte* from, int64_t bytes, bool streams) {
   const int64_t head = -reinterpret_cast<int64_t>(to) & (kCacheLine - 1);
-  const int64_t body = (bytes - head) / kCacheLine * kCacheLine;
+  const int64_t body = (bytes - head) / (2 * kCacheLine) * (2 * kCacheLine);
   std::memcpy(to, from, head);
   if (streams) {
     copy_lines<true>(to + head, from + head, body);
