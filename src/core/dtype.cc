@@ -77,9 +77,9 @@ NarrowFloat<kDType, Bits>::operator float() const {
   const uint32_t narrow = bits & F::kNan;
   float magnitude = std::bit_cast<float>((narrow << F::kDropped) + F::kRebias);
   if (narrow >= F::kOverflow) {
-    magnitude = narrow == F::kOverflow && narrow != F::kNan
-                    ? std::numeric_limits<float>::infinity()
-                    : std::numeric_limits<float>::quiet_NaN();
+    constexpr bool kHasInfinity = F::kOverflow != F::kNan;
+    magnitude = kHasInfinity && narrow == F::kOverflow ? std::numeric_limits<float>::infinity()
+                                                       : std::numeric_limits<float>::quiet_NaN();
   } else if (narrow >> F::kFraction == 0) {
     magnitude = std::bit_cast<float>(F::kSubnormalAnchor + narrow) -
                 std::bit_cast<float>(F::kSubnormalAnchor);
