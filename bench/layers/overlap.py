@@ -42,7 +42,7 @@ def main() -> None:
         rate = 400e6
         torch.testing.assert_close(fused(w).clone(), separate(w), rtol=0, atol=1e-3)
         # The first two turns find the rate.
-        for calls in (1, 2, 5):
+        for calls in (1, 5, 5):
             limit_rate(rate)
             compute, both, together = medians(group, [matmul, separate, fused], w, calls)
             transfer = both - compute

@@ -24,12 +24,15 @@ HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, int64_t bytes) 
   constexpr int64_t kVector = hn::MaxLanes(kTag) * sizeof(uint64_t);
   // The hardware's prefetcher stops at each page, and a line from another core is long in coming.
   constexpr int64_t kAhead = 1024;
-  // It also follows two streams better than one.
-  const int64_t half = bytes / 2;
-  for (int64_t first = 0; first < half; first += kCacheLine) {
+  // It also follows two streams better than one. But two of streaming stores, a power of two apart,
+  // can be ten times as slow.
+  constexpr int64_t kParts = kStreams ? 1 : 2;
+  const int64_t part_bytes = bytes / kParts;
+  for (int64_t first = 0; first < part_bytes; first += kCacheLine) {
     PLAIT_UNROLL
-    for (const int64_t line : {first, first + half}) {
-      if (first + kAhead < half) hwy::Prefetch(from + line + kAhead);
+    for (int64_t part = 0; part < kParts; ++part) {
+      const int64_t line = first + part * part_bytes;
+      if (first + kAhead < part_bytes) hwy::Prefetch(from + line + kAhead);
       PLAIT_UNROLL
       for (int64_t i = 0; i < kCacheLine; i += kVector) {
         const auto values = hn::LoadU(kTag, reinterpret_cast<const uint64_t*>(from + line + i));
