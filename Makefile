@@ -17,7 +17,7 @@ TEST_PACKAGES := libgtest-dev libgmock-dev openmpi-bin libopenmpi-dev
 define install_with
 	@echo "== Building Plait"
 	@set -o pipefail; $(PIP) install -v --no-build-isolation --no-deps . -Cbuild-dir=build/release \
-	  $(addprefix -Ccmake.define.,$(1)) 2>&1 | grep --line-buffered -v -e '-- Installing' -e 'copying'
+	  $(addprefix -Ccmake.define.,PLAIT_MPI=ON $(1)) 2>&1 | grep --line-buffered -v -e '-- Installing' -e 'copying'
 endef
 SHELL := bash
 
@@ -64,7 +64,8 @@ lint: test-tools
 wheel: build-tools
 	$(PIP) install -q auditwheel patchelf
 	rm -rf build/unrepaired
-	$(PIP) wheel --no-build-isolation --no-deps . -w build/unrepaired -Cbuild-dir=build/wheel -Ccmake.define.PLAIT_MPI=OFF
+	$(PIP) wheel --no-build-isolation --no-deps . -w build/unrepaired -Cbuild-dir=build/release \
+	  -Ccmake.define.PLAIT_MPI=OFF -Ccmake.define.PLAIT_TESTS=OFF
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --exclude libgomp.so.1 -w dist build/unrepaired/*.whl
 
 # The benchmarks' programs. docs/performance.md says how to run them.
