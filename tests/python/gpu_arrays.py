@@ -130,7 +130,7 @@ class GpuArray:
         values = np.empty(count if all(self.shape) else 0, self.dtype)
         copy(values.ctypes.data, self.address, values.nbytes, self.device)
         strides = [stride * self.dtype.itemsize for stride in self.strides]
-        return np.ndarray(self.shape, self.dtype, values, 0, strides).copy()
+        return np.ndarray(self.shape, self.dtype, values, 0, strides).copy("K")
 
     def write(self, values):
         """Into a dense array."""

@@ -12,7 +12,7 @@ import sys
 import numpy as np
 import plait
 import pytest
-from gpu_arrays import DTYPES, IS_SIMULATED, GpuArray, Memory, copy, this_thread
+from gpu_arrays import DTYPES, IS_SIMULATED, NARROW_CODES, GpuArray, Memory, copy, this_thread
 from layer_cases import LAYERS
 
 FUNCTIONS = ["linear", "grouped_linear", "matmul", "grouped_matmul", "addr", "shard"]
@@ -40,13 +40,8 @@ def as_numpy(value):
 
 def as_torch(values):
     torch = sys.modules["torch"]
-    raw = torch.from_numpy(values.reshape(-1).view(np.uint8)) if values.size else None
-    dtype = getattr(torch, values.dtype.name)
-    return (
-        torch.empty(values.shape, dtype=dtype)
-        if raw is None
-        else raw.view(dtype).reshape(values.shape)
-    )
+    bits = values.view(f"i{values.itemsize}") if values.dtype in NARROW_CODES else values
+    return torch.from_numpy(bits).view(getattr(torch, values.dtype.name))
 
 
 def walk(value, leaf):

@@ -109,7 +109,7 @@ void Streams::free(void* memory) {
           "nothing is written past the end of a block");
   spoil(memory, bytes);
   // Now and then the pages between the blocks go back, with the tables that mprotect has to walk.
-  if ((freed_ += std::max(bytes, kPage)) < 2 * kMiB) return;
+  if ((freed_ += std::max(bytes, kPage)) < 16 * kMiB) return;
   freed_ = 0;
   const std::byte* gap = arena_;
   const auto unmap_to = [&](const std::byte* next) {
