@@ -8,6 +8,7 @@
 namespace plait::kernels {
 
 struct TuningKey {
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 of the generated comparison
   auto operator<=>(const TuningKey&) const = default;
 
   WeightKind kind;

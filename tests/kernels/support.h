@@ -190,9 +190,11 @@ class OnEachInstructionSet : public testing::TestWithParam<std::string_view> {
   int threads_ = num_threads();
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a class
 #define PLAIT_ON_EACH_INSTRUCTION_SET(Suite)                                        \
   class Suite : public OnEachInstructionSet {};                                     \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kernels::instruction_sets()), \
                            [](const auto& info) { return std::string(info.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace plait
