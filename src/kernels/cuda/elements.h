@@ -114,7 +114,7 @@ PLAIT_FORMULA T* row_of(const Matrix& matrix, int64_t row) {
 // Calls body(T{}) for the one of these types that has the dtype.
 template <typename... Types, typename Body>
 PLAIT_FORMULA void with_type(DType dtype, const Body& body) {
-  ((dtype == dtype_of(Types{}) && (body(Types{}), true)) || ...);
+  static_cast<void>(((dtype == dtype_of(Types{}) && (body(Types{}), true)) || ...));
 }
 
 // `More` are the types that it takes beside the three of the kernels. The stride is in elements.

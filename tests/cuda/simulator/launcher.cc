@@ -53,7 +53,9 @@ std::vector<float> read_matrix(const void* data, int64_t rows, int64_t columns, 
 
 // In double, which holds every int32 sum.
 void multiply(const Gemm& gemm, DType bias_dtype) {
-  const auto [m, n, k] = std::array{gemm.rows, gemm.columns, gemm.depth};
+  const int64_t m = gemm.rows;
+  const int64_t n = gemm.columns;
+  const int64_t k = gemm.depth;
   require(m > 0 && n > 0 && k > 0, "no size is 0");
   require(size_of(gemm.dtype) > 1 || (n % 16 == 0 && !gemm.w_is_transposed),
           "8-bit operands have the form TN, with N a multiple of 16");
@@ -64,8 +66,8 @@ void multiply(const Gemm& gemm, DType bias_dtype) {
                                  gemm.out_stride, gemm.out_dtype);
   const auto bias =
       gemm.bias != nullptr ? read_matrix(gemm.bias, 1, n, n, bias_dtype) : std::vector<float>(n);
-  const auto [w_row, w_step] =
-      gemm.w_is_transposed ? std::array{int64_t{1}, n} : std::array{k, int64_t{1}};
+  const int64_t w_row = gemm.w_is_transposed ? 1 : k;
+  const int64_t w_step = gemm.w_is_transposed ? n : 1;
   with_type<float, BFloat16, Float16, int32_t>(gemm.out_dtype, [&]<typename T>(T) {
     for (int64_t i = 0; i < m; ++i) {
       for (int64_t j = 0; j < n; ++j) {
