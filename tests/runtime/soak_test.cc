@@ -182,6 +182,9 @@ INSTANTIATE_TEST_SUITE_P(Groups, Soak, ::testing::ValuesIn(kGroups),
                          [](const auto& info) { return info.param; });
 
 TEST(Memory, IsFlatWhenTheSameCallsComeAgain) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "a sanitizer has a heap of its own";
+#endif
   testing::on_hosts("aab", [](const Group& group) {
     const auto after_calls = [&] {
       soak(group, 0, 1500);
