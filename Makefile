@@ -57,7 +57,7 @@ fuzz:
 	scripts/fuzz
 
 lint: test-tools
-	@scripts/install-packages clang-format clang-tidy libomp-dev mpich libmpich-dev
+	@scripts/install-packages clang-format clang-tidy libomp-dev mpich libmpich-dev libopenblas-dev
 	scripts/lint
 
 # OpenMP's library stays out of the wheel, so that Plait and PyTorch share one pool of threads.
@@ -70,7 +70,7 @@ wheel: build-tools
 
 # The benchmarks' programs. docs/performance.md says how to run them.
 bench: test-tools install
-	@scripts/install-packages mpich libmpich-dev iproute2
+	@scripts/install-packages mpich libmpich-dev iproute2 libopenblas-dev
 	$(PIP) install -q matplotlib
 	cmake -S . -B build/bench -G Ninja -DPLAIT_BENCH=ON
 	cmake --build build/bench

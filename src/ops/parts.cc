@@ -192,12 +192,12 @@ int64_t check_counts(std::string_view operation, std::string_view argument,
     total += count;
     bits |= count;
   }
-  for (size_t i = 0; bits >> 40 != 0; ++i) {
-    if (counts[i] >> 40 == 0) continue;
-    fail("{}: {}[{}] is {}: {}", operation, argument, i, counts[i] < 0 ? "negative" : "too large",
-         counts[i]);
-  }
-  return static_cast<int64_t>(total);
+  if (bits >> 40 == 0) return static_cast<int64_t>(total);
+  const size_t i =
+      std::find_if(counts.begin(), counts.end(), [](int64_t count) { return count >> 40 != 0; }) -
+      counts.begin();
+  fail("{}: {}[{}] is {}: {}", operation, argument, i, counts[i] < 0 ? "negative" : "too large",
+       counts[i]);
 }
 
 void divide_into_parts(Operation operation, const Seat& seat, const Dims& x_shape,
