@@ -6,11 +6,10 @@ namespace plait {
 
 using Step = Program::Step;
 
-Executor::Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, Monitor& monitor,
+Executor::Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, const Monitor& monitor,
                    Transport* transport)
     : BoundProgram(Program(proof, rank), /*ranks_have_cores=*/!monitor.is_crowded()),
       rounds_(rounds),
-      monitor_(monitor),
       transport_(transport),
       next_steps_(program_.queues.size()),
       sends_(program_.sends.size()),

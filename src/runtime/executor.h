@@ -12,7 +12,7 @@ namespace plait {
 // queues and blocks in none. A call with the sizes of the last one allocates and computes nothing.
 class Executor : BoundProgram {
  public:
-  Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, Monitor& monitor,
+  Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, const Monitor& monitor,
            Transport* transport);
 
   void run(const Header& header, const Extents& extents, const Arrays& arrays, Work& work);
@@ -31,7 +31,6 @@ class Executor : BoundProgram {
   void post_receives();
 
   Rounds& rounds_;
-  Monitor& monitor_;
   Transport* transport_;
 
   bool is_multiplying_ = false;
