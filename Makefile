@@ -16,8 +16,8 @@ TEST_PACKAGES := libgtest-dev libgmock-dev openmpi-bin libopenmpi-dev
 # Builds in build/release, with these CMake options, and installs into .venv.
 define install_with
 	@echo "== Building Plait"
-	@set -o pipefail; $(PIP) install -v --no-build-isolation --no-deps . -Cbuild-dir=build/release \
-	  $(addprefix -Ccmake.define.,PLAIT_MPI=ON $(1)) 2>&1 | grep --line-buffered -v -e '-- Installing' -e 'copying'
+	@set -o pipefail; $(PIP) install -v --no-build-isolation --no-deps . --config-settings=build-dir=build/release \
+	  $(addprefix --config-settings=cmake.define.,PLAIT_MPI=ON $(1)) 2>&1 | grep --line-buffered -v -e '-- Installing' -e 'copying'
 endef
 SHELL := bash
 
@@ -64,8 +64,8 @@ lint: test-tools
 wheel: build-tools
 	$(PIP) install -q auditwheel patchelf
 	rm -rf build/unrepaired
-	$(PIP) wheel --no-build-isolation --no-deps . -w build/unrepaired -Cbuild-dir=build/release \
-	  -Ccmake.define.PLAIT_MPI=OFF -Ccmake.define.PLAIT_TESTS=OFF
+	$(PIP) wheel --no-build-isolation --no-deps . -w build/unrepaired --config-settings=build-dir=build/release \
+	  --config-settings=cmake.define.PLAIT_MPI=OFF --config-settings=cmake.define.PLAIT_TESTS=OFF
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --exclude libgomp.so.1 -w dist build/unrepaired/*.whl
 
 # The benchmarks' programs. docs/performance.md says how to run them.
