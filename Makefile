@@ -21,8 +21,8 @@ define install_with
 endef
 SHELL := bash
 
-# The down projection of Llama-3-8B, 4096 x 14336, cut in two.
 demo: install
+	@echo "== The down projection of Llama-3-8B, 4096 x 14336, on two ranks"
 	$(BIN)/plait bench linear_all_reduce --ranks 2 --dtype bf16 -m 1,16,512 -n 4096 -k 7168
 
 install: build-tools

@@ -15,6 +15,8 @@
 #include <optional>
 
 #include "core/fail.h"
+#include "plait/threads.h"
+#include "platform/parallel.h"
 #include "platform/random.h"
 #include "platform/share.h"
 #include "runtime/patience.h"
@@ -119,7 +121,9 @@ class Job {
     };
     const std::vector<Core> share = share_of_cores(host_topology(), rank, ranks_);
     bind_to(share);
-    set("OMP_NUM_THREADS", threads_for(share, ranks_), false);
+    // OpenMP has read its variable already, so that reaches only a rank that starts a program.
+    set_num_threads(default_threads(threads_for(share, ranks_)));
+    set("OMP_NUM_THREADS", num_threads(), false);
     for (const char* name : {"RANK", "LOCAL_RANK", "ROLE_RANK"}) set(name, rank);
     for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"})
       set(name, ranks_);

@@ -1,4 +1,5 @@
 import csv
+import os
 
 import plait
 import pytest
@@ -42,6 +43,13 @@ def test_a_layer_is_checked(layer):
 def test_bad_arguments_are_named(arguments, words):
     done = finish([*PLAIT, "bench", *arguments.split()])
     assert done.returncode == 2 and words in done.stderr
+
+
+def test_the_ranks_share_out_the_cores():
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    bench = ["bench", "linear_all_reduce", "--ranks=2", "-m1", "-n16", "-k16"]
+    done = finish(["env", "-u", "OMP_NUM_THREADS", "taskset", "-c", cpus, *PLAIT, *bench])
+    assert "2 ranks of 1 thread(s)" in done.stdout
 
 
 def test_info_ends_with_the_support_table():
