@@ -13,7 +13,7 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // A later `poll` sets *done, after which the transport no longer touches the data.
+  // This call or a later one sets *done, after which the transport no longer touches the data.
   virtual void start_send(int peer, int tag, const void* data, int64_t bytes, bool* done) = 0;
   virtual void start_recv(int peer, int tag, void* data, int64_t bytes, bool* done) = 0;
   virtual void poll() = 0;
@@ -24,6 +24,8 @@ class Transport {
   // The last call. From now on no `done` is set. The data of unfinished transfers stays valid for
   // as long as the transport holds `buffers`. After a failure, some may never finish.
   virtual void close(std::shared_ptr<void> buffers, bool failed) = 0;
+  // Whether `close` ends every transfer. Then it is given users' arrays, which saves copying them.
+  virtual bool can_cancel() const { return false; }
 };
 
 }  // namespace plait

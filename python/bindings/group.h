@@ -5,6 +5,7 @@
 #include "linear_arguments.h"
 #include "plait/error.h"
 #include "plait/group.h"
+#include "plait/launch.h"
 
 namespace plait::python {
 
@@ -55,6 +56,9 @@ struct CollectiveCall {
 };
 
 inline bool is_given(nb::handle keyword) { return keyword && !keyword.is_none(); }
+
+// With these, Ctrl-C ends a wait.
+GroupOptions options_for(std::string_view operation, nb::handle timeout);
 
 void bind_collectives(nb::class_<Group>& group);
 void bind_layers(nb::class_<Group>& group);

@@ -14,19 +14,6 @@ namespace {
 using namespace nb::literals;
 using nb::handle;
 
-GroupOptions options_for(std::string_view operation, handle timeout) {
-  GroupOptions options{.timeout = std::nullopt};
-  if (!timeout.is_none()) options.timeout = to_number(timeout, operation, "timeout");
-  const auto main_thread = nb::cast<unsigned long>(
-      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
-  options.check_interrupt = [main_thread] {
-    if (PyThread_get_thread_ident() != main_thread) return;  // no other handles signals
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
-  return options;
-}
-
 nb::object init_group(handle timeout) {
   static handle known;
   static int64_t known_in = 0;
@@ -70,6 +57,19 @@ Group connect_group(handle rank, handle size, handle job, handle hosts, handle t
 }
 
 }  // namespace
+
+GroupOptions options_for(std::string_view operation, handle timeout) {
+  GroupOptions options{.timeout = std::nullopt};
+  if (!timeout.is_none()) options.timeout = to_number(timeout, operation, "timeout");
+  const auto main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  options.check_interrupt = [main_thread] {
+    if (PyThread_get_thread_ident() != main_thread) return;  // no other handles signals
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  return options;
+}
 
 void bind_launch(nb::module_& module) {
   const auto timeout = "timeout"_a.none() = GroupOptions().timeout.value();

@@ -10,6 +10,7 @@
 #include "module.h"
 #include "ops/postbox.h"
 #include "ops/transformer.h"
+#include "transport.h"
 
 namespace plait::python {
 namespace {
@@ -79,6 +80,7 @@ void bind_torch_support(nb::module_ module) {
       .def("post", post)
       .def("interrupt", &Postbox::interrupt)
       .def("deliver", deliver, nb::call_guard<nb::gil_scoped_release>());
+  bind_tcp(module);
 }
 
 }  // namespace plait::python

@@ -1,13 +1,20 @@
 #include "transport.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
 #include <vector>
 
+#include "convert.h"
 #include "core/fail.h"
+#include "group.h"
+#include "ops/group_options.h"
+#include "runtime/tcp/transport.h"
 
 namespace plait::python {
 namespace {
-
-namespace nb = nanobind;
 
 class PythonTransport final : public Transport {
  public:
@@ -92,10 +99,38 @@ class PythonTransport final : public Transport {
   Held* held_;
 };
 
+struct TcpTransport {
+  std::shared_ptr<Transport> transport;
+};
+
+TcpTransport connect_tcp(const tcp::Listener& listener, int rank,
+                         const std::vector<std::optional<nb::bytes>>& given, nb::handle timeout) {
+  tcp::Cards cards(given.size());
+  for (size_t peer = 0; peer < given.size(); ++peer) {
+    if (!given[peer]) continue;
+    if (given[peer]->size() != sizeof(tcp::Card)) fail("rank {} could not open a port", peer);
+    std::memcpy(&cards[peer].emplace(), given[peer]->c_str(), sizeof(tcp::Card));
+  }
+  const Patience patience = patience_of("connect", options_for("connect", timeout));
+  return {without_gil([&] { return tcp::connect(rank, listener, cards, patience); })};
+}
+
 }  // namespace
 
 std::shared_ptr<Transport> to_transport(nb::handle object) {
+  if (nb::isinstance<TcpTransport>(object)) return nb::cast<TcpTransport&>(object).transport;
   return std::make_shared<PythonTransport>(object);
+}
+
+void bind_tcp(nb::module_& module) {
+  const nb::class_<TcpTransport> transport(module, "TcpTransport");
+  module.def("own_address", tcp::own_address, nb::arg("interface").none());
+  nb::class_<tcp::Listener>(module, "Listener")
+      .def(nb::init<const std::string&>())
+      .def_prop_ro(
+          "card",
+          [](const tcp::Listener& self) { return nb::bytes(&self.card(), sizeof(tcp::Card)); })
+      .def("connect", connect_tcp);
 }
 
 }  // namespace plait::python

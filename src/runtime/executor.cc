@@ -8,7 +8,8 @@ using Step = Program::Step;
 
 Executor::Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, const Monitor& monitor,
                    Transport* transport)
-    : BoundProgram(Program(proof, rank), /*ranks_have_cores=*/!monitor.is_crowded()),
+    : BoundProgram(Program(proof, rank, transport != nullptr && transport->can_cancel()),
+                   /*ranks_have_cores=*/!monitor.is_crowded()),
       rounds_(rounds),
       transport_(transport),
       next_steps_(program_.queues.size()),
@@ -78,8 +79,16 @@ bool Executor::advance(int queue) {
         const std::span<std::byte> bytes = bytes_of(transfer, rounds_);
         transport_->start_send(transfer.peer, transfer.tag, bytes.data(), std::ssize(bytes),
                                &sends_[step.index].is_done);
+        sends_[step.index].is_started = true;
         break;
       }
+      case Step::await_sends:
+        for (size_t i = 0; i < sends_.size(); ++i) {
+          if (sends_[i].is_done || !sends_[i].is_started) continue;
+          blocked_on_ = program_.sends[i].peer;
+          return next != first;
+        }
+        break;
       default:
         if (is_ready(step)) break;
         blocked_on_ = step.peer;

@@ -51,15 +51,20 @@ uint64_t digest_of_tasks(const Schedule& schedule) {
 
 // What the timeline leaves out of a round: every matmul reads all the weights, every message
 // between hosts costs its ranks a system call or more, and the ranks wait for each other's headers.
-double overhead_of(const Schedule& schedule, const Machine& machine, double weight_bytes) {
+double overhead_of(const Schedule& schedule, const Machine& machine, double input_bytes,
+                   double weight_bytes) {
   constexpr double kMessageSeconds = 2e-6;
+  // The input is not in the cache as scratch is, and the system's copy does not prefetch it.
+  const double fetch_seconds = 3 * input_bytes / machine.memory_bandwidth;
   double seconds = 0;
   for (const Schedule::Rank& rank : schedule.ranks) {
     for (const Queue& queue : rank.queues) {
       for (const Task& task : queue.tasks) {
         if (task.kind == TaskKind::matmul) seconds += weight_bytes / machine.memory_bandwidth;
         for (const Slice& slice : task.destinations) {
-          if (slice.buffer == Buffer::message) seconds += kMessageSeconds;
+          if (slice.buffer != Buffer::message) continue;
+          const bool is_input = task.sources.front().buffer == Buffer::input;
+          seconds += kMessageSeconds + (is_input ? fetch_seconds : 0);
         }
       }
     }
@@ -89,7 +94,7 @@ Planner::Planner(const Members& members, Rounds& rounds, Monitor& monitor)
 
 int64_t Planner::round_bytes() const {
   // A small round keeps both halves in L2. A costly wait is worth larger ones.
-  if (!members_.remote.empty()) return kHalfBytes;
+  if (!members_.remote.empty()) return 2 * kMiB;
   return members_.segment->board().is_crowded ? kMiB : 128 * kKiB;
 }
 
@@ -180,7 +185,7 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
     }
     chunk.flops = rows / rounds * 2 * weights;
     const double seconds = rounds * (predict(schedule, machine, chunk).total +
-                                     overhead_of(schedule, machine, 2 * weights));
+                                     overhead_of(schedule, machine, chunk.bytes[0], 2 * weights));
     choice.reason +=
         fmt::format("{}{} {:.3g} us", choice.reason.empty() ? "the model predicts " : ", ",
                     schedule.name, seconds * 1e6);

@@ -87,8 +87,11 @@ struct End {
 
 class Compiler {
  public:
-  Compiler(const ProvedSchedule& proof, Program& program)
-      : schedule_(proof.schedule()), program_(program), slots_(schedule_) {
+  Compiler(const ProvedSchedule& proof, Program& program, bool lends_input)
+      : schedule_(proof.schedule()),
+        program_(program),
+        slots_(schedule_),
+        lends_input_(lends_input) {
     for (int rank = 0; rank < schedule_.goal.ranks; ++rank) survey(rank);
     for (const Message& message : proof.messages()) route(message);
     program.slots = slots_.most_used();
@@ -151,17 +154,27 @@ class Compiler {
     return chunks;
   }
 
+  // A layer's input may be strided, and a round's parts of several chunks lie apart.
+  bool can_be_lent(const Task& task) const {
+    return lends_input_ && !is_fused(schedule_.goal.operation) && !schedule_.goal.shared_arrays &&
+           task.kind == TaskKind::copy && task.destinations.size() == 1 &&
+           task.sources.front().buffer == Buffer::input && task.sources.front().count == 1;
+  }
+
   void route(const Message& message) {
     const auto [from, to] = std::pair(message.sender, message.receiver);
     const Task& task = schedule_.ranks[from.rank].queues[from.queue].tasks[from.step];
-    const bool in_place = slots_.can_be_sent_in_place(task, from.rank);
+    const bool goes_afar = host_of(schedule_.goal, from.rank) != host_of(schedule_.goal, to.rank);
+    const bool is_lent = goes_afar && can_be_lent(task);
+    has_lent_ |= is_lent && from.rank == program_.rank;
+    const bool in_place = is_lent || slots_.can_be_sent_in_place(task, from.rank);
     const auto sent =
         in_place ? slots_.chunks_of(task.sources.front()) : new_slots(from.rank, message);
     End sender{in_place ? std::vector<Chunk>() : sent,
                {{.kind = Step::raise, .index = from.step + 1}}};
     End receiver{sent, {await(from)}};
     for (const Chunk& chunk : sent) trades_.note_use(chunk.slot(), to.rank, false);
-    if (host_of(schedule_.goal, from.rank) != host_of(schedule_.goal, to.rank)) {
+    if (goes_afar) {
       sender.steps.clear();
       receiver = {new_slots(to.rank, message), {}};
       for (size_t first = 0, end = 1; first < sent.size(); ++end) {
@@ -244,6 +257,12 @@ class Compiler {
 
   void emit_work(Step::Kind kind, bool epilogue, const std::vector<Chunk>& sources,
                  const std::vector<Chunk>& destinations) {
+    // The proof has a send read its source at once, and the output may lie over the input. This
+    // wait always ends, since a peer begins its receives whatever its queues wait for.
+    const auto is_array = [](const Chunk& chunk) { return chunk.buffer != Buffer::scratch; };
+    if (has_lent_ && std::any_of(destinations.begin(), destinations.end(), is_array)) {
+      emit({.kind = Step::await_sends});
+    }
     const int first = static_cast<int>(program_.chunks.size());
     for (const Chunk& chunk : joined({sources, destinations})) {
       if (seen_.insert(chunk.rank).second) emit({.kind = Step::await_arrival, .peer = chunk.rank});
@@ -259,6 +278,8 @@ class Compiler {
   const Schedule& schedule_;
   Program& program_;
   Slots slots_;
+  bool lends_input_;
+  bool has_lent_ = false;
   Trades trades_;
   std::map<std::pair<int, int>, TaskId> signals_;  // by rank and tag
   std::map<std::pair<int, int>, int> tags_used_;   // by sender and receiver
@@ -270,8 +291,9 @@ class Compiler {
 
 }  // namespace
 
-Program::Program(const ProvedSchedule& proof, int rank) : goal(proof.schedule().goal), rank(rank) {
-  const Compiler compiler(proof, *this);
+Program::Program(const ProvedSchedule& proof, int rank, bool lends_input)
+    : goal(proof.schedule().goal), rank(rank) {
+  const Compiler compiler(proof, *this, lends_input);
 }
 
 }  // namespace plait

@@ -16,7 +16,8 @@ inline constexpr int kFormatCount = 3;
 // deadlocks, and the proof against races does not rest on its depth. Within a host the receiver
 // reads the sender's slots, after a flag; between hosts the transport fills slots of the receiver.
 struct Program {
-  Program(const ProvedSchedule& proof, int rank);
+  // With `lends_input`, a collective's input goes to other hosts from where it lies.
+  Program(const ProvedSchedule& proof, int rank, bool lends_input = false);
 
   struct Chunk {
     Slot slot() const { return {rank, type.format, index}; }
@@ -29,7 +30,7 @@ struct Program {
     bool is_one_way = false;
   };
 
-  // Slots that follow each other, to or from another host.
+  // Slots that follow each other, or a chunk of the input, to or from another host.
   struct Transfer {
     int peer = 0;
     int tag = 0;
@@ -46,6 +47,7 @@ struct Program {
       await_flag,
       await_arrival,
       send,
+      await_sends,  // all that have begun
       await_recv
     };
     Kind kind = copy;

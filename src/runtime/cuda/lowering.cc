@@ -112,8 +112,9 @@ class Lowering {
         wait(rank, stream, found->second);
         break;
       }
-      case Step::await_arrival:
-        break;  // a round begins only when the peers have left the last one
+      case Step::await_arrival:  // a round begins only when the peers have left the last one
+      case Step::await_sends:    // no input is lent here
+        break;
       case Step::send:
         sends_[{rank, step.peer}].push_back({step.index, record(rank, stream)});
         break;

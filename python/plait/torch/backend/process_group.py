@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import secrets
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -14,8 +13,8 @@ from torch._C import _distributed_c10d as c10d
 
 import plait
 from plait.torch.backend import collectives
-from plait.torch.backend.gloo_transport import GlooTransport
 from plait.torch.backend.messages import ANY_PEER, Messages
+from plait.torch.backend.rendezvous import connect
 from plait.torch.backend.uncompiled import uncompiled
 from plait.torch.backend.work import Body, Call, Collectives
 
@@ -23,21 +22,6 @@ from plait.torch.backend.work import Body, Call, Collectives
 _BARRIER_TAG = -1
 # How long a process that is ending, or aborting, waits for calls that it never waited for.
 _GRACE_SECONDS = 3
-
-
-def _connect(store: dist.Store, rank: int, size: int, timeout: timedelta) -> plait.Group:
-    keys = [f"plait/{peer}" for peer in range(size)]
-    store.set(keys[rank], f"{secrets.token_hex(16)} {plait.host_identity()}")
-    jobs, hosts = zip(*(store.get(key).decode().split(" ", 1) for key in keys), strict=True)
-    transport = None
-    if len(set(hosts)) > 1:
-        transport = GlooTransport(dist.PrefixStore(jobs[0], store), rank, size, timeout)
-    group = plait.connect(rank, size, jobs[0], hosts, transport, timeout.total_seconds())
-    # A later group may get the same part of the same store, and must not read these. The split
-    # that follows holds every rank until they are gone.
-    group.barrier()
-    store.delete_key(keys[rank])
-    return group
 
 
 def _snapshot(value: Any) -> Any:
@@ -68,7 +52,7 @@ class ProcessGroup(dist.ProcessGroup):
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)  # the form with a store is closed to subclasses in torch 2.9
         self._store = store
-        group = _connect(store, rank, size, timeout)
+        group = connect(store, rank, size, timeout.total_seconds())
         self._collectives = Collectives(group)
         self._messages = Messages(self._twin_of(group), timeout.total_seconds())
         self._layer_group: plait.Group | None = None
