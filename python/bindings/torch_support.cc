@@ -1,14 +1,17 @@
 // What plait.torch needs beyond the public operations.
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "convert.h"
 #include "core/device.h"
 #include "core/fail.h"
+#include "group.h"
 #include "linear_arguments.h"
 #include "module.h"
 #include "ops/postbox.h"
+#include "ops/tensor_lists.h"
 #include "ops/transformer.h"
 #include "transport.h"
 
@@ -49,6 +52,39 @@ nb::object call_attend(handle given_queries, handle given_keys, handle given_val
       without_gil([&] { return attend(queries.view(), keys.view(), values.view(), options); }));
 }
 
+struct Tensors {
+  Tensors(const Group& group, std::string_view operation, handle list) {
+    converted(group, operation, [&] {
+      for (const handle each : list) {
+        views.push_back(arrays.emplace_back(each, operation, "a tensor").view());
+      }
+    });
+  }
+
+  std::vector<Array> arrays;
+  std::vector<TensorView> views;
+};
+
+void call_flat(const Group& group, std::string_view name, handle x, handle out, int root,
+               std::string_view op, const std::vector<int64_t>& rows,
+               const std::vector<int64_t>& out_rows) {
+  const Tensors both(group, name, nb::make_tuple(x, out));
+  const CollectiveOptions options{.op = parse_reduce_op(op),
+                                  .out = both.views[1],
+                                  .send_counts = rows,
+                                  .recv_counts = out_rows};
+  without_gil([&] { flat_collective(group, parse_operation(name), both.views[0], root, options); });
+}
+
+void call_on_lists(const Group& group, std::string_view name, handle given_x, handle given_out,
+                   int root, std::string_view op) {
+  const Tensors x(group, name, given_x);
+  const Tensors out(group, name, given_out);
+  without_gil([&] {
+    list_collective(group, parse_operation(name), x.views, out.views, root, parse_reduce_op(op));
+  });
+}
+
 void post(Postbox& postbox, int64_t ticket, bool is_send, int peer, int64_t tag, handle tensor) {
   const std::string_view name = is_send ? "send" : "recv";
   const Array array(tensor, name, "the tensor");
@@ -75,6 +111,10 @@ void bind_torch_support(nb::module_ module) {
              optional_arg("query_weight"), optional_arg("key_weight"), "eps"_a = 0.0F);
   module.def("attend", call_attend, "queries"_a, "keys"_a, "values"_a, "scale"_a,
              "queries_per_key"_a, "offset"_a, "visible"_a.none());
+  module.def("flat_collective", call_flat, "group"_a, "operation"_a, "x"_a, "out"_a, "root"_a = 0,
+             "op"_a = "sum", "rows"_a = nb::tuple(), "out_rows"_a = nb::tuple());
+  module.def("list_collective", call_on_lists, "group"_a, "operation"_a, "x"_a, "out"_a,
+             "root"_a = 0, "op"_a = "sum");
   nb::class_<Postbox>(module, "Postbox")
       .def(nb::init<const Group&>())
       .def("post", post)

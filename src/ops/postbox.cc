@@ -22,6 +22,9 @@ int64_t move_rest(Pipe& pipe, std::byte* data, int64_t moved, int64_t bytes) {
 Postbox::Postbox(const Group& group)
     : group_(group.state_), outbound_(group.size()), inbound_(group.size()) {}
 
+// The transport may hold on to the pipes and the parcels until then.
+Postbox::~Postbox() { group_->monitor.leave(); }
+
 void Postbox::post(const Parcel& parcel) {
   if (parcel.peer < (parcel.is_send ? 0 : kAnyPeer) || parcel.peer >= group_->members.size()) {
     fail("{}: {} is not one of the group's {} ranks", parcel.is_send ? "send" : "recv", parcel.peer,
@@ -49,8 +52,11 @@ std::vector<Postbox::Parcel> Postbox::deliver(double seconds) {
       return !delivered_.empty() || is_interrupted_ || watch.seconds() >= seconds;
     };
     const auto awaited = [&] { return awaited_peers(); };
-    if (Remote* remote = group_->monitor.remote()) remote->poll();
-    while (advance() || !should_return()) {
+    const auto poll_and_advance = [&] {
+      if (Remote* remote = group_->monitor.remote()) remote->poll();
+      return advance();
+    };
+    while (poll_and_advance() || !should_return()) {
       if (!delivered_.empty()) break;
       group_->monitor.wait_until([&] { return advance() || should_return(); }, {awaited, false});
     }

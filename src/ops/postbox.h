@@ -23,11 +23,14 @@ class Postbox {
     bool is_send = false;
     int peer = 0;  // a receive may have kAnyPeer
     int64_t tag = 0;
-    std::byte* data = nullptr;  // must stay valid until the parcel is delivered
+    std::byte* data = nullptr;  // must stay valid until it is delivered, or the group is over
     int64_t bytes = 0;
   };
 
   explicit Postbox(const Group& group);
+  Postbox(const Postbox&) = delete;
+  Postbox& operator=(const Postbox&) = delete;
+  ~Postbox();
 
   // Any thread may call these two, at any time. The second makes `deliver` return.
   void post(const Parcel& parcel);

@@ -54,7 +54,7 @@ class Ring final : public Pipe {
   int64_t limit_ = 0;
 };
 
-// Between hosts. The transport gets copies, since after a failure it may hold on to them.
+// Between hosts. A transport that may hold on to its data after a failure gets copies.
 class Relay final : public Pipe {
  public:
   Relay(const Members& members, Remote& remote, int peer, bool writes)
@@ -70,17 +70,19 @@ class Relay final : public Pipe {
     const int64_t slot = finished_ % kSlots;
     // Receives are posted ahead, as far as this message goes.
     while (!writes_ && started_ - finished_ < std::min(kSlots, ceil_div(bytes, kPiece))) {
-      const int64_t size = std::min(bytes - (started_ - finished_) * kPiece, kPiece);
+      const int64_t ahead = (started_ - finished_) * kPiece;
+      const int64_t size = std::min(bytes - ahead, kPiece);
       const int64_t next = started_++ % kSlots;
       done_[next] = false;
-      transport_.start_recv(peer_, kMailTag, memory_ + next * kPiece, size, &done_[next]);
+      transport_.start_recv(peer_, kMailTag, place_of(data + ahead, size, next), size,
+                            &done_[next]);
     }
     if (!done_[slot]) return 0;
-    std::byte* copy = memory_ + slot * kPiece;
-    copy_bytes(writes_ ? copy : data, writes_ ? data : copy, piece);
+    std::byte* place = place_of(data, piece, slot);
+    if (place != data) copy_bytes(writes_ ? place : data, writes_ ? data : place, piece);
     if (writes_) {
       done_[slot] = false;
-      transport_.start_send(peer_, kMailTag, copy, piece, &done_[slot]);
+      transport_.start_send(peer_, kMailTag, place, piece, &done_[slot]);
     }
     ++finished_;
     return piece;
@@ -93,6 +95,10 @@ class Relay final : public Pipe {
  private:
   static constexpr int64_t kSlots = 4;
   static constexpr int64_t kPiece = 256 * kKiB;
+
+  std::byte* place_of(std::byte* piece, int64_t bytes, int64_t slot) const {
+    return bytes >= kLeastLentBytes && transport_.can_cancel() ? piece : memory_ + slot * kPiece;
+  }
 
   Transport& transport_;
   std::byte* memory_;

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from plait._core.groups import Group
 from torch import Tensor
 
@@ -20,6 +22,19 @@ def attend(
     offset: int,
     visible: Tensor | None,
 ) -> Tensor: ...
+def flat_collective(
+    group: Group,
+    operation: str,
+    x: Tensor,
+    out: Tensor,
+    root: int = 0,
+    op: str = "sum",
+    rows: Sequence[int] = (),
+    out_rows: Sequence[int] = (),
+) -> None: ...
+def list_collective(
+    group: Group, operation: str, x: list[Tensor], out: list[Tensor], root: int = 0, op: str = "sum"
+) -> None: ...
 
 class Postbox:
     def __init__(self, group: Group, /) -> None: ...

@@ -3,7 +3,7 @@
 import atexit
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -24,8 +24,9 @@ _BARRIER_TAG = -1
 _GRACE_SECONDS = 3
 
 
-def _snapshot(value: Any) -> Any:
-    return [_snapshot(item) for item in value] if type(value) is list else value
+def _snapshot(values: Iterable[Any]) -> list[Any]:
+    """The caller may change its lists before the call runs."""
+    return [_snapshot(value) if type(value) is list else value for value in values]
 
 
 def _method(name: str, body: Body, options_type: Any) -> Callable[..., dist.Work]:
@@ -37,7 +38,7 @@ def _method(name: str, body: Body, options_type: Any) -> Callable[..., dist.Work
             # One of torch's shorter forms. It fills in the options, and calls this again.
             return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
         if options.asyncOp:
-            return self._collectives.submit(body, tuple(map(_snapshot, arguments)))
+            return self._collectives.submit(body, _snapshot(arguments))
         self._collectives.run(body, arguments)
         return self._finished
 

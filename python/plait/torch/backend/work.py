@@ -4,7 +4,7 @@ import abc
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -22,10 +22,10 @@ Body = Callable[..., list[torch.Tensor]]
 class Call(Work):
     """The handle of one call. Whichever thread waits for it may also be the one that runs it."""
 
-    def __init__(self, worker: "Worker", name: str) -> None:
+    def __init__(self, worker: "Worker", name: str, peer: int = -1) -> None:
         super().__init__()
         self.name = name
-        self.peer = -1
+        self.peer = peer
         self.is_done = False
         self._worker = worker
         self._tensors: list[torch.Tensor] = []
@@ -37,7 +37,8 @@ class Call(Work):
     def finish(self, tensors: list[torch.Tensor], error: BaseException | None = None) -> None:
         self._tensors, self._error, self.is_done = tensors, error, True
         self._latch.release()
-        self._keep_promises()
+        if self._promises:
+            self._keep_promises()
 
     def _keep_promises(self) -> None:
         while True:
@@ -47,9 +48,13 @@ class Call(Work):
                 return
             promise.set_result(None)
 
-    def sleep_until_done(self, seconds: float | None) -> None:
-        if self._latch.acquire(timeout=-1 if seconds is None else max(seconds, 0)):
+    def sleep_until_done(self, seconds: float | None) -> bool:
+        """Returns whether it is."""
+        if not self.is_done and self._latch.acquire(
+            timeout=-1 if seconds is None else max(seconds, 0)
+        ):
             self._latch.release()
+        return self.is_done
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         if not self.is_done:
@@ -148,16 +153,16 @@ class Collectives(Worker):
 
     def __init__(self, group: plait.Group) -> None:
         super().__init__(group)
-        self._queue: deque[tuple[Call, Body, tuple[Any, ...]]] = deque()
+        self._queue: deque[tuple[Call, Body, Sequence[Any]]] = deque()
         self._thread_in_callback: int | None = None
 
-    def run(self, body: Body, arguments: tuple[Any, ...]) -> None:
+    def run(self, body: Body, arguments: Sequence[Any]) -> None:
         with self.turn:
             while self._queue and self._thread_in_callback is None:
                 self.step()
             self._execute(body, arguments)
 
-    def submit(self, body: Body, arguments: tuple[Any, ...]) -> Call:
+    def submit(self, body: Body, arguments: Sequence[Any]) -> Call:
         self.check_open(body.__name__)
         call = Call(self, body.__name__)
         # A future's callback may start a call and wait for it, as PowerSGD's does. Running that at
@@ -182,11 +187,10 @@ class Collectives(Worker):
                     self.step()
             finally:
                 self.turn.release()
-        call.sleep_until_done(seconds)
-        if not call.is_done:
+        if not call.sleep_until_done(seconds):
             raise plait.Error(f"{call.name}: rank {self.group.rank} timed out after {seconds} s")
 
-    def _execute(self, body: Body, arguments: tuple[Any, ...]) -> list[torch.Tensor]:
+    def _execute(self, body: Body, arguments: Sequence[Any]) -> list[torch.Tensor]:
         try:
             return body(self.group, *arguments)
         except plait.Error:
@@ -194,7 +198,7 @@ class Collectives(Worker):
         except Exception as error:
             self.group.refuse(f"{body.__name__}: {error}")
 
-    def _complete(self, call: Call, body: Body, arguments: tuple[Any, ...]) -> None:
+    def _complete(self, call: Call, body: Body, arguments: Sequence[Any]) -> None:
         tensors, failure = [], None
         try:
             tensors = self._execute(body, arguments)
