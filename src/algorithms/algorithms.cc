@@ -16,6 +16,10 @@ constexpr EnumSet kLayers =
     set_of(linear_all_reduce, linear_reduce_scatter, all_gather_linear,
            all_gather_linear_reduce_scatter, dispatch_linear, linear_combine);
 
+// Most have a task for each pair of ranks, and with more they would pass kMaxTasks or run out of
+// memory on the way there.
+constexpr int kMaxBuiltInRanks = 1 << 12;
+
 enum class Planned { always, across_hosts, never };
 
 struct Algorithm {
@@ -68,8 +72,9 @@ std::vector<std::string_view> planner_candidates(const Goal& goal, bool narrows)
   if (goal.ranks == 1) return {kAlgorithms.front().name};
   const Planned last = ranks_by_host(goal).size() > 1 ? Planned::across_hosts : Planned::always;
   if (narrows && last == Planned::across_hosts) return {"hierarchical", "pipelined"};
-  if (narrows)
+  if (narrows) {
     return {goal.operation == linear_all_reduce && goal.ranks > 2 ? "two_shot" : "one_shot"};
+  }
   std::vector<std::string_view> names;
   for (const Algorithm& algorithm : kAlgorithms) {
     if (algorithm.planned <= last && suits(algorithm, goal)) names.push_back(algorithm.name);
@@ -80,6 +85,10 @@ std::vector<std::string_view> planner_candidates(const Goal& goal, bool narrows)
 Schedule make_schedule(Goal goal, std::string_view name) {
   goal.chunks_per_block = 1;
   check_goal(goal);
+  if (goal.ranks > kMaxBuiltInRanks) {
+    fail("{}: the built-in algorithms take up to {} ranks, not {}", name_of(goal.operation),
+         kMaxBuiltInRanks, goal.ranks);
+  }
   for (const Algorithm& algorithm : kAlgorithms) {
     if (algorithm.name != name || !suits(algorithm, goal)) continue;
     Schedule schedule = algorithm.make(std::move(goal));

@@ -13,6 +13,8 @@ using enum Operation;
 // Keeps every chunk index and extent symbol well inside an int.
 constexpr int64_t kMaxExtents = 1 << 30;
 
+}  // namespace
+
 bool scatters(Operation operation) {
   return operation == reduce_scatter || operation == scatter || operation == linear_reduce_scatter;
 }
@@ -21,7 +23,13 @@ bool gathers(Operation operation) {
   return operation == all_gather || operation == gather || operation == all_gather_linear;
 }
 
-}  // namespace
+bool is_expert_layer(Operation operation) {
+  return operation == dispatch_linear || operation == linear_combine;
+}
+
+bool has_teams(Operation operation) {
+  return operation == all_gather_linear_reduce_scatter || is_expert_layer(operation);
+}
 
 void check_goal(const Goal& goal) {
   if (static_cast<int>(goal.operation) >= kOperationCount) {

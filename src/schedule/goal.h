@@ -8,6 +8,13 @@
 
 namespace plait {
 
+// Whether a rank's output is one block of P in the input; whether its input is one of the output's.
+bool scatters(Operation operation);
+bool gathers(Operation operation);
+bool is_expert_layer(Operation operation);
+// Whether Goal::team has a meaning.
+bool has_teams(Operation operation);
+
 // Throws if the goal makes no sense.
 void check_goal(const Goal& goal);
 

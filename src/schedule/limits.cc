@@ -20,6 +20,12 @@ SizeLimits::SizeLimits(const Goal& goal) {
       add_chunks(int64_t{block_count(goal, rank, buffer)} * goal.chunks_per_block);
     }
   }
+  // Only a grid has more products than chunks. Each must be an operand, and the verifier names them
+  // all even for a schedule that has none.
+  if (goal.operation == Operation::all_gather_linear_reduce_scatter &&
+      int64_t{goal.ranks} * goal.ranks * goal.chunks_per_block > kMaxOperandChunks) {
+    fail("the goal's products are past the limit of {} chunks in all operands", kMaxOperandChunks);
+  }
 }
 
 void SizeLimits::add_chunks(int64_t count) { add(chunks_, count, kMaxChunks, "chunks"); }
@@ -34,6 +40,8 @@ void SizeLimits::add_task(const Task& task) {
     }
   }
 }
+
+void check_size(const Goal& goal) { const SizeLimits limits(goal); }
 
 void check_size(const Schedule& schedule) {
   SizeLimits limits(schedule.goal);

@@ -33,6 +33,8 @@ class SizeLimits {
   int64_t operand_chunks_ = 0;
 };
 
+// Throws if the goal makes no sense, or no schedule for it could be within the limits.
+void check_size(const Goal& goal);
 // Throws if the goal makes no sense, the ranks are not the goal's, or a limit is passed.
 void check_size(const Schedule& schedule);
 

@@ -60,7 +60,7 @@ Queue& Queue::wait(int peer, int tag) {
 }
 
 Schedule::Schedule(Goal goal, std::string name) : goal(std::move(goal)), name(std::move(name)) {
-  check_goal(this->goal);
+  check_size(this->goal);
   ranks.resize(this->goal.ranks);
 }
 

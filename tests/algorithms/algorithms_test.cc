@@ -8,6 +8,7 @@
 
 #include "plait/error.h"
 #include "plait/verify.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -21,16 +22,15 @@ std::vector<int> mixed_hosts(int ranks) {
   return hosts;
 }
 
-bool has_teams(Operation operation) { return operation >= all_gather_linear_reduce_scatter; }
-
 void prove_all(const Goal& goal) {
   const auto planned = planner_candidates(goal);
   for (const std::string_view name : algorithms_for(goal)) {
     const bool is_planned = std::count(planned.begin(), planned.end(), name) != 0;
     // Tiles only multiply the chunks, and cost more to prove than all the rest.
     if ((name == "pipelined" || name == "overlapped") && goal.ranks > 12 &&
-        has_teams(goal.operation))
+        has_teams(goal.operation)) {
       continue;
+    }
     SCOPED_TRACE(fmt::format("{} on {} ranks, hosts [{}], team {}, shared {}", name, goal.ranks,
                              fmt::join(goal.hosts, " "), goal.team, goal.shared_arrays));
     const ProvedSchedule proof = prove(make_schedule(goal, name));
@@ -106,6 +106,16 @@ TEST(Algorithms, HierarchicalSendsABlockToEachHostOnce) {
 
 TEST(Algorithms, ARingIsNotCanonical) {
   EXPECT_FALSE(prove(make_schedule({.operation = all_reduce, .ranks = 3}, "ring")).is_canonical());
+}
+
+TEST(Algorithms, TooManyRanksAreRefusedBeforeMemoryIsTaken) {
+  const auto refusal = [](const char* words) {
+    return testing::ThrowsMessage<Error>(testing::HasSubstr(words));
+  };
+  EXPECT_THAT([] { make_schedule({.operation = all_reduce, .ranks = 16384}, "one_shot"); },
+              refusal("up to 4096 ranks, not 16384"));
+  EXPECT_THAT([] { make_schedule({.operation = linear_all_reduce, .ranks = 4096}, "pipelined"); },
+              refusal("past the limit"));
 }
 
 TEST(Algorithms, AnUnsuitableNameListsTheOthers) {

@@ -11,10 +11,10 @@
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "plait/algorithms.h"
-#include "plait/threads.h"
 #include "platform/environment.h"
 #include "ranks.h"
 #include "runtime/header.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -53,9 +53,8 @@ struct Call {
 
 std::vector<int> wanted_of(const Call& call, int rank, int ranks) {
   const Operation operation = call.operation;
-  const bool scatters =
-      operation == reduce_scatter || operation == scatter || operation == all_to_all;
-  const Range part = scatters ? split(call.size, ranks, rank) : Range{0, call.size};
+  const bool takes_a_part = scatters(operation) || operation == all_to_all;
+  const Range part = takes_a_part ? split(call.size, ranks, rank) : Range{0, call.size};
   std::vector<int> wanted;
   for (int source = 0; source < ranks; ++source) {
     if ((operation == broadcast || operation == scatter) && source != call.root) continue;
@@ -82,12 +81,12 @@ void run_collective(const Group& group, const Call& call, std::mt19937& own) {
   T* x = memory.as<T>();
   T* out = x + call.size;
   if (own() % 2 == 0) {
-    const bool scatters = call.operation == reduce_scatter || call.operation == scatter;
-    out = x + (scatters ? split(call.size, group.size(), group.rank()).begin : 0);
-    if (call.operation == all_gather || call.operation == gather) x += call.size * group.rank();
+    out = x + (scatters(call.operation) ? split(call.size, group.size(), group.rank()).begin : 0);
+    if (gathers(call.operation)) x += call.size * group.rank();
   }
-  for (int64_t i = 0; i < call.size; ++i)
+  for (int64_t i = 0; i < call.size; ++i) {
     x[i] = T(static_cast<float>(value_at(call.number, group.rank(), i)));
+  }
   const auto result = group.collective(
       call.operation, {x, {call.size}}, call.root,
       {.op = call.op, .out = TensorView(out, {results}), .algorithm = call.algorithm});
@@ -110,8 +109,9 @@ void pass_around(const Group& group, const Call& call) {
       std::array{Transfer{Transfer::recv, {received.data(), {call.size}}, previous},
                  Transfer{Transfer::send, {sent.data(), {call.size}}, next}});
   for (int64_t i = 0; i < call.size; ++i) {
-    if (received[i] != value_at(call.number, previous, i))
+    if (received[i] != value_at(call.number, previous, i)) {
       fail("call {}: a message is wrong", call.number);
+    }
   }
 }
 
@@ -122,8 +122,9 @@ void soak(const Group& world, uint64_t first, uint64_t end) {
     if (!part || number % 2000 == 0) part = world.split(own() % 2);
     const Group& group = number * 0x9E3779B97F4A7C15 >> 62 == 0 ? *part : world;
     if (own() % 16 == 0) std::this_thread::yield();
-    if (own() % 512 == 0)
+    if (own() % 512 == 0) {
       std::this_thread::sleep_for(std::chrono::microseconds(own() % 8 == 0 ? 7000 : 50));
+    }
     const Call call(number, group.size());
     if (number % 23 == 0) {
       group.barrier();

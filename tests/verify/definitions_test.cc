@@ -4,9 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "plait/algorithms.h"
-
 #include "plait/formats.h"
 #include "plait/verify.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -21,7 +21,7 @@ std::vector<Schedule> schedules_for(Operation operation) {
                     .ranks = 6,
                     .root = 1,
                     .hosts = hosts,
-                    .team = operation >= all_gather_linear_reduce_scatter ? 2 : 1};
+                    .team = has_teams(operation) ? 2 : 1};
     for (const auto name : algorithms_for(goal)) {
       schedules.push_back(make_schedule(goal, name));
       EXPECT_TRUE(verify(schedules.back()).ok());

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plait/algorithms.h"
+#include "schedule/goal.h"
 
 namespace plait {
 
@@ -23,7 +24,7 @@ class Mutator {
       if (below(2) == 0) {
         for (int rank = 0; rank < goal.ranks; ++rank) goal.hosts.push_back(below(2));
       }
-      if (goal.operation >= Operation::all_gather_linear_reduce_scatter) {
+      if (has_teams(goal.operation)) {
         goal.team = goal.ranks % 2 == 0 ? 1 + below(2) : 1;
         goal.gather_inner = below(2) == 0;
       }

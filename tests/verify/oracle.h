@@ -105,8 +105,9 @@ class Oracle {
   }
 
   bool overlap(const Slice& a, const Slice& b) const {
-    if (a.buffer == Buffer::message || b.buffer == Buffer::message || a.rank != b.rank)
+    if (a.buffer == Buffer::message || b.buffer == Buffer::message || a.rank != b.rank) {
       return false;
+    }
     const int first = position_of(schedule_, a);
     const int second = position_of(schedule_, b);
     return first < second + b.count && second < first + a.count;
@@ -143,8 +144,9 @@ class Oracle {
     const Task& task = *placed.task;
     if (!is_sole_owner(placed)) return false;
     if (task.kind == TaskKind::signal) return true;
-    if (task.kind == TaskKind::wait)
+    if (task.kind == TaskKind::wait) {
       return host_of(goal_, task.peer) == host_of(goal_, placed.rank);
+    }
     if (task.sources.empty() || task.destinations.empty()) return false;
     if (task.kind == TaskKind::copy && task.sources.size() > 1) return false;
     const bool stacked = task.kind == TaskKind::matmul;
@@ -154,13 +156,15 @@ class Oracle {
       const Slice& slice = operands[i];
       const bool is_written = i >= task.sources.size();
       surplus += is_written ? -slice.count : slice.count;
-      if (!can_reach(placed.rank, slice) || (!stacked && slice.count != operands[0].count))
+      if (!can_reach(placed.rank, slice) || (!stacked && slice.count != operands[0].count)) {
         return false;
+      }
       if (!is_written) continue;
       if (slice.buffer == Buffer::input && !goal_.in_place) faults_.insert(input_overwritten);
       for (size_t j = 0; j < i; ++j) {
-        if (overlap(slice, operands[j]) && (stacked || !same_memory(slice, operands[j])))
+        if (overlap(slice, operands[j]) && (stacked || !same_memory(slice, operands[j]))) {
           return false;
+        }
       }
     }
     return !stacked || surplus == 0;

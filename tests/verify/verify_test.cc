@@ -18,8 +18,9 @@ testing::AssertionResult finds(const Schedule& schedule, FindingKind kind,
   const Report report = verify(schedule);
   for (const Finding& finding : report.findings) {
     bool matches = finding.kind == kind;
-    for (const auto phrase : phrases)
+    for (const auto phrase : phrases) {
       matches &= describe(finding).find(phrase) != std::string::npos;
+    }
     if (matches) return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << "the report is:\n" << describe(report);
@@ -126,6 +127,12 @@ TEST(Malformed, OperandsOutOfBoundsOrReach) {
       finds(with_source({0, Buffer::output}), malformed, {"has format input where output"}));
 }
 
+TEST(Malformed, AGridWithMoreProductsThanAnyScheduleCouldHave) {
+  Schedule schedule({.ranks = 16384, .team = 128});
+  schedule.goal.operation = all_gather_linear_reduce_scatter;
+  EXPECT_TRUE(finds(schedule, malformed, {"products are past the limit"}));
+}
+
 TEST(Malformed, RaggedChunksCannotStandForEachOther) {
   Schedule schedule = exchange(2);
   schedule.goal.uniform = false;
@@ -207,8 +214,9 @@ TEST(Race, IsFoundOnEveryRankOfMany) {
 
 TEST(Race, APeerMustBeDoneWithAnArrayAtReturn) {
   Schedule schedule({.operation = broadcast, .ranks = 2, .shared_arrays = true});
-  for (int rank = 0; rank < 2; ++rank)
+  for (int rank = 0; rank < 2; ++rank) {
     schedule.queue(rank).copy(schedule.input(0), {schedule.output(rank)});
+  }
   EXPECT_TRUE(finds(schedule, race, {"may return while a peer still uses rank 0's input[0]"}));
   schedule.queue(1).signal(0);
   schedule.queue(0, 1).wait(1, 0);
