@@ -56,7 +56,7 @@ Slice part_of(const Slice& slice, nb::handle key) {
   }
   const int index = to_int(key, "Slice", "index");
   if (index < -slice.count || index >= slice.count) {
-    fail("Slice: {} has no chunk {}", describe(slice, -1), index);
+    fail("Slice: {} has no chunk {}", describe(slice), index);
   }
   return slice.at(index < 0 ? index + slice.count : index);
 }
@@ -75,7 +75,7 @@ void bind_slice(nb::module_& module) {
              for (int i = 0; i < slice.count; ++i) chunks.append(part_of(slice, nb::int_(i)));
              return nb::iter(chunks);
            })
-      .def("__repr__", [](const Slice& slice) { return describe(slice, -1); });
+      .def("__repr__", [](const Slice& slice) { return describe(slice); });
   module.def(
       "message",
       [](nb::handle peer, nb::handle count, nb::handle channel) {

@@ -125,11 +125,13 @@ class Connector {
   void see_guests_out() {
     int last_guest = -1;
     for (const auto& [guest, owner] : guests_) {
-      if (guest != std::exchange(last_guest, guest))
+      if (guest != std::exchange(last_guest, guest)) {
         schedule_.queue(guest).signal(tags_used_[guest]);
+      }
     }
-    for (const auto& [guest, owner] : guests_)
+    for (const auto& [guest, owner] : guests_) {
       schedule_.queue(owner).wait(guest, tags_used_[guest]);
+    }
   }
 
   Schedule& schedule_;

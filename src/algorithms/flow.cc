@@ -1,6 +1,7 @@
 #include "algorithms/flow.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "schedule/goal.h"
 
@@ -70,8 +71,9 @@ void add_sum(Schedule& schedule, int rank, int queue, const Flow& flow,
 void add_flows(Schedule& schedule, int queue, const std::vector<Flow>& flows) {
   std::vector<Flow> parts;
   for (const Flow& flow : flows) {
+    int rank = -1;
     for (const Slice& result : flow.results) {
-      if (&result == flow.results.data() || result.rank != (&result)[-1].rank) {
+      if (result.rank != std::exchange(rank, result.rank)) {
         parts.push_back({flow.terms, {}, flow.sums, flow.epilogue});
       }
       parts.back().results.push_back(result);

@@ -139,8 +139,9 @@ bool Value::boolean() const { return expect(Kind::boolean) != 0; }
 int64_t Value::integer() const { return expect(Kind::integer); }
 
 int Value::small_integer() const {
-  if (!std::in_range<int>(integer()))
+  if (!std::in_range<int>(integer())) {
     fail("line {}: {} is too large for {}", line(), integer(), name_);
+  }
   return static_cast<int>(integer());
 }
 

@@ -165,8 +165,9 @@ Program export_program(const Schedule& schedule) {
 
   program.max_bytes = largest_uncut_call(program);
   const int64_t stated = schedule.usage.max_bytes;
-  if (stated > 0 && (program.max_bytes == 0 || stated < program.max_bytes))
+  if (stated > 0 && (program.max_bytes == 0 || stated < program.max_bytes)) {
     program.max_bytes = stated;
+  }
   if (program.max_bytes > 0) program.min_bytes = std::min(program.min_bytes, program.max_bytes);
   return program;
 }

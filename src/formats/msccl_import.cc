@@ -166,8 +166,9 @@ class RankImport {
     for (const auto& [step, count, waits] : instructions) {
       for (const Step* wait : waits) {
         const Flag* awaited = flag_awaited_by(*wait);
-        if (!awaited)
+        if (!awaited) {
           warn(*wait, "depid and deps name no step with hasdep=\"1\", nor one before such");
+        }
         add(*wait, {.kind = TaskKind::wait, .peer = rank_, .tag = awaited ? awaited->tag : tags_});
       }
       // A step of no chunks moves no message.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/names.h"
 #include "formats/msccl.h"
 #include "formats/reading.h"
 #include "schedule/limits.h"
@@ -112,8 +113,9 @@ class Reader {
     const char* value = nullptr;
     for (const Named<const char*>& each : attributes_) {
       if (each.name.size() != name.size() || each.name[0] != name[0] || each.name != name) continue;
-      if (value)
+      if (value) {
         fail("line {}: <{}> has the attribute '{}' twice", line_of(node), node.name(), name);
+      }
       value = each.value;
     }
     if (!value) fail("line {}: <{}> lacks the attribute {}", line_of(node), node.name(), name);
@@ -143,10 +145,10 @@ class Reader {
     for (const auto& entry : table) {
       if (entry.name == word) return entry;
     }
-    std::string known;
-    for (const auto& entry : table)
-      known += fmt::format("{} {}", known.empty() ? "" : ",", entry.name);
-    fail("line {}: {} is {}, which is none of{}", line_of(node), name, excerpt(word), known);
+    std::vector<std::string_view> known(table.size());
+    std::transform(table.begin(), table.end(), known.begin(), [](auto& each) { return each.name; });
+    fail("line {}: {} is {}, which is none of {}", line_of(node), name, excerpt(word),
+         join_names(known));
   }
 
   void check_nesting(pugi::xml_node node, int depth) {
@@ -248,8 +250,9 @@ class Reader {
               .label = number(node, "s", 0),
               .line = line_of(node)};
     if (step.is_nop()) return step;
-    if (step.action.reads)
+    if (step.action.reads) {
       step.source = {choice(node, "srcbuf", kBuffers).value, number(node, "srcoff")};
+    }
     if (step.action.writes) {
       step.destination = {choice(node, "dstbuf", kBuffers).value, number(node, "dstoff")};
     }

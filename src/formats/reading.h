@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "core/fail.h"
@@ -10,7 +10,6 @@
 
 namespace plait {
 
-inline constexpr int64_t kMaxFileBytes = int64_t{1} << 29;
 inline constexpr int kMaxNesting = 32;
 
 // Runs `action`, and puts the line in front of any error from it.

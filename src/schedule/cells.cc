@@ -27,6 +27,6 @@ Slice Cells::chunk_at(int cell) const {
   }
 }
 
-std::string Cells::name(int cell) const { return describe(chunk_at(cell), -1); }
+std::string Cells::name(int cell) const { return describe(chunk_at(cell)); }
 
 }  // namespace plait

@@ -30,12 +30,12 @@ std::string_view name_of(Buffer buffer) { return name_in(kBufferNames, buffer); 
 
 std::string_view name_of(TaskKind kind) { return name_in(kTaskKindNames, kind); }
 
-std::string describe(const Slice& slice, int rank) {
+std::string describe(const Slice& slice, std::optional<int> seen_from) {
   if (slice.buffer == Buffer::message) {
     if (slice.index == 0) return fmt::format("message(rank {})", slice.rank);
     return fmt::format("message(rank {}, channel {})", slice.rank, slice.index);
   }
-  const std::string owner = slice.rank == rank ? "" : fmt::format("rank {}'s ", slice.rank);
+  const std::string owner = slice.rank == seen_from ? "" : fmt::format("rank {}'s ", slice.rank);
   if (slice.count == 1) return fmt::format("{}{}[{}]", owner, name_of(slice.buffer), slice.index);
   return fmt::format("{}{}[{}:{}]", owner, name_of(slice.buffer), slice.index,
                      int64_t{slice.index} + slice.count);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,8 +22,8 @@ std::string_view name_of(Format format);
 std::string_view name_of(Buffer buffer);
 std::string_view name_of(TaskKind kind);
 
-// As seen from `rank`: "output[2:4]", "rank 3's scratch[0]", "message(rank 3)".
-std::string describe(const Slice& slice, int rank);
+// "rank 3's scratch[0]", "message(rank 3)", or as its own rank sees it, "output[2:4]".
+std::string describe(const Slice& slice, std::optional<int> seen_from = {});
 // "message(rank 3) + input[1] -> output[1]"
 std::string describe(const Task& task, int rank);
 

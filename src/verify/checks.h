@@ -22,13 +22,16 @@ struct Subject {
 // queue; each signal is raised once.
 void check_structure(const Subject& subject, Findings& findings);
 
-// Nothing sent or signalled is left over for the next round, and the input is not written.
-void check_manners(const Subject& subject, Findings& findings);
-
 // No queue blocks for ever, at any size that `usage` allows. Returns the tasks in an order in which
 // they can run, all of them if deeper FIFOs would let them.
 std::vector<int> check_progress(const Graph& graph, const Usage& usage, Findings& findings,
                                 std::vector<std::string>& warnings);
+
+// Nothing sent or signalled is left over for the next round.
+void check_leftovers(const Graph& graph, Findings& findings);
+
+// Out of place, no task writes the input.
+void check_input_is_kept(const Subject& subject, Findings& findings);
 
 // Operands agree in extent and format.
 struct Types {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "verify/flow.h"
+#include "verify/symbolic_run.h"
 
 namespace plait {
 namespace {
@@ -76,7 +76,8 @@ std::string Explainer::list(const std::vector<int>& terms) const {
 
 void Explainer::note_last_write(int cell) const {
   std::vector<int> writers(subject_.cells.size(), kNone);
-  flow(subject_, order_, types_, writers, [](int node, std::span<const int>) { return node; });
+  run_on_symbols(subject_, order_, types_, writers,
+                 [](int node, std::span<const int>) { return node; });
   if (writers[cell] != kNone) findings_.note(writers[cell], "the last write");
 }
 
@@ -86,7 +87,7 @@ void Explainer::note_path(int term, const Slice& chunk) const {
   std::vector<Hop> hops{{kNone, kNone, kNone, 0}};
   std::vector<int> memory(subject_.cells.size(), kNone);
   memory[origin] = kStart;
-  flow(subject_, order_, types_, memory, [&](int node, std::span<const int> sources) {
+  run_on_symbols(subject_, order_, types_, memory, [&](int node, std::span<const int> sources) {
     Hop hop{node, kNone, kNone, 0};
     for (const int source : sources) {
       if (source != kNone) (hop.previous == kNone ? hop.previous : hop.second) = source;

@@ -5,7 +5,7 @@
 #include "verify/checks.h"
 #include "verify/definition.h"
 #include "verify/explain.h"
-#include "verify/flow.h"
+#include "verify/symbolic_run.h"
 #include "verify/values.h"
 
 namespace plait {
@@ -34,8 +34,9 @@ class ResultCheck {
         hosts_(number_hosts(goal_)),
         host_sums_(goal_.ranks, kNone) {
     for (int cell = 0; cell < subject.cells.size(); ++cell) memory_[cell] = content_of(cell);
-    flow(subject, order, types, memory_,
-         [this](int node, std::span<const int> sources) { return compute(node, sources); });
+    run_on_symbols(subject, order, types, memory_, [this](int node, std::span<const int> sources) {
+      return compute(node, sources);
+    });
   }
 
   ResultFacts run() {
@@ -158,8 +159,9 @@ class ResultCheck {
   // In place and off the root, the caller's array is still an input, but for what it receives.
   // MSCCL's files, whose goals are uniform, are free to work in it.
   void check_bystander(int rank) {
-    if (!goal_.in_place || goal_.uniform || !is_rooted(goal_.operation) || rank == goal_.root)
+    if (!goal_.in_place || goal_.uniform || !is_rooted(goal_.operation) || rank == goal_.root) {
       return;
+    }
     const Cells& cells = subject_.cells;
     const int first_result = cells.of({rank, Buffer::output});
     const int results = has_result(goal_, rank) ? cells.count(rank, Buffer::output) : 0;

@@ -84,12 +84,11 @@ class TaskCheck {
     }
     const int size = cells_.count(slice.rank, slice.buffer);
     if (slice.index < 0 || slice.count > size - slice.index) {
-      return refuse("{} is out of bounds: that buffer has {} chunk{}", describe(slice, kNone), size,
+      return refuse("{} is out of bounds: that buffer has {} chunk{}", describe(slice), size,
                     size == 1 ? "" : "s");
     }
     if (slice.rank != rank_ && slice.buffer != Buffer::scratch && !goal_.shared_arrays) {
-      return refuse("{} is private to it, as the goal has no shared_arrays",
-                    describe(slice, kNone));
+      return refuse("{} is private to it, as the goal has no shared_arrays", describe(slice));
     }
     return check_host(slice.rank);
   }
@@ -115,8 +114,9 @@ class TaskCheck {
     const int count = task_.sources.front().count;
     for (const auto* operands : {&task_.sources, &task_.destinations}) {
       for (const Slice& slice : *operands) {
-        if (slice.count != count)
+        if (slice.count != count) {
           return refuse("operands have {} and {} chunks", count, slice.count);
+        }
       }
     }
     return true;
@@ -236,8 +236,7 @@ void check_structure(const Subject& subject, Findings& findings) {
   if (findings.empty()) check_counts(graph, findings);
 }
 
-void check_manners(const Subject& subject, Findings& findings) {
-  const Graph& graph = subject.graph;
+void check_leftovers(const Graph& graph, Findings& findings) {
   std::vector<bool> awaited(graph.size());
   for (const Graph::Node& node : graph.nodes) {
     if (node.task->kind == TaskKind::wait && node.signal != kNone) awaited[node.signal] = true;
@@ -254,11 +253,16 @@ void check_manners(const Subject& subject, Findings& findings) {
                       "rank {} never receives a message from rank {}, so the next call would",
                       graph.slice_of(port).rank, graph.rank_of(node));
     }
-    if (subject.goal.in_place) continue;
-    for (const Slice& slice : task.destinations) {
+  }
+}
+
+void check_input_is_kept(const Subject& subject, Findings& findings) {
+  if (subject.goal.in_place) return;
+  for (int node = 0; node < subject.graph.size(); ++node) {
+    for (const Slice& slice : subject.graph.task(node).destinations) {
       if (slice.buffer != Buffer::input || slice.count == 0) continue;
       findings.add_at(node, input_overwritten, "{} is written, but out of place it is read-only",
-                      describe(slice, kNone));
+                      describe(slice));
     }
   }
 }

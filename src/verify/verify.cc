@@ -22,7 +22,8 @@ Outcome run_checks(const Graph& graph, const Goal& goal, const Usage& usage) {
   check_structure(subject, findings);
   if (findings.empty()) {
     const std::vector<int> order = check_progress(graph, usage, findings, outcome.report.warnings);
-    check_manners(subject, findings);
+    check_leftovers(graph, findings);
+    check_input_is_kept(subject, findings);
     if (std::ssize(order) == graph.size()) {
       outcome.types = check_types(subject, order, findings);
       // With a race, the result would be that of only one interleaving.
@@ -87,7 +88,7 @@ Report verify(const Schedule& schedule) {
     check_size(schedule);
     if (schedule.usage.either_placement) {
       goal.in_place = true;
-      SizeLimits{goal};
+      check_size(goal);
       goal.in_place = false;
     }
   } catch (const Error& error) {

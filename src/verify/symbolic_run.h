@@ -12,8 +12,8 @@ namespace plait {
 // whose meaning is the caller's.
 using ChunkRule = FunctionRef<int(int node, std::span<const int> sources)>;
 
-// Runs a schedule on symbols: `memory` holds each cell's content before, and then after.
-void flow(const Subject& subject, const std::vector<int>& order, const Types& types,
-          std::vector<int>& memory, ChunkRule rule);
+// `memory` holds each cell's content before the schedule has run, and then after.
+void run_on_symbols(const Subject& subject, const std::vector<int>& order, const Types& types,
+                    std::vector<int>& memory, ChunkRule rule);
 
 }  // namespace plait

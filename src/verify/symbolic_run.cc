@@ -1,11 +1,11 @@
-#include "verify/flow.h"
+#include "verify/symbolic_run.h"
 
 #include <algorithm>
 
 namespace plait {
 
-void flow(const Subject& subject, const std::vector<int>& order, const Types& types,
-          std::vector<int>& memory, ChunkRule rule) {
+void run_on_symbols(const Subject& subject, const std::vector<int>& order, const Types& types,
+                    std::vector<int>& memory, ChunkRule rule) {
   std::vector<int> in_flight(types.messages.size());
   std::vector<const int*> sources;
   std::vector<int> operands;
