@@ -8,7 +8,6 @@
 #include <future>
 #include <map>
 #include <mutex>
-#include <numeric>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -55,8 +54,9 @@ class MemoryTransport final : public Transport {
       const auto& [route, receive] = entry;
       std::deque<Posting>& waiting = network_->sends[route];
       if (waiting.empty()) return false;
-      if (waiting.front().bytes != receive.bytes)
+      if (waiting.front().bytes != receive.bytes) {
         throw std::logic_error("a message's size differs");
+      }
       std::memcpy(receive.data, waiting.front().data, receive.bytes);
       *waiting.front().is_taken = true;
       waiting.pop_front();

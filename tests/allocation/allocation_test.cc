@@ -50,8 +50,9 @@ TEST(Allocation, ARepeatedCollectiveAllocatesOnlyItsOutput) {
       for (const int64_t rows : {6, 300'000}) {
         const Tensor x = zeros({rows});
         const std::optional<Tensor> first = group.collective(operation, x, 0);
-        const int64_t for_output =
-            allocations_of([&] { first&& empty(first->shape, first->dtype).owner; });
+        const int64_t for_output = allocations_of([&] {
+          if (first) empty(first->shape, first->dtype);
+        });
         EXPECT_EQ(for_output > 0, first.has_value());
         EXPECT_EQ(allocations_of([&] { group.collective(operation, x, 0); }), for_output);
         EXPECT_EQ(allocations_of([&] { group.collective(operation, x, 0, {.out = first}); }), 0);

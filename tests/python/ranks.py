@@ -129,6 +129,15 @@ def finish(command, timeout=120, **environment):
     )
 
 
-def lines_of(done):
+def command(*arguments):
+    """Runs `plait`."""
+    return finish([*PLAIT, *map(str, arguments)])
+
+
+def output_of(done):
     assert done.returncode == 0, done.stdout + done.stderr
-    return sorted(done.stdout.splitlines())
+    return done.stdout
+
+
+def lines_of(done):
+    return sorted(output_of(done).splitlines())

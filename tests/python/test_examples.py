@@ -4,7 +4,7 @@ from pathlib import Path
 
 import plait
 import pytest
-from ranks import PLAIT, finish, lines_of
+from ranks import PLAIT, command, finish, lines_of, output_of
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -31,5 +31,6 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_docs_show_the_support_table_as_it_is():
+def test_the_docs_and_info_show_the_support_table_as_it_is():
+    assert output_of(command("info")).endswith(plait.support_table())
     assert plait.support_table() in (ROOT / "docs" / "collectives.md").read_text()

@@ -96,7 +96,7 @@ def mpirun(hosts, script, timeout=120):
 def test_mpirun_tells_hosts_apart_and_every_collective_crosses_them():
     script = f"""
         sys.path.insert(0, {str(pathlib.Path(__file__).parent)!r})
-        from test_collectives import NAMED, assert_same, call, data, expected
+        from collective_cases import NAMED, assert_same, call, data, expected
         group = plait.init()
         for rows in [0, 7, 1_000_003]:
             inputs = [data(rank, rows) for rank in range(4)]
@@ -161,6 +161,9 @@ def test_mpirun_reports_a_mismatch_a_refusal_and_an_exit_across_hosts():
 def test_mpirun_ends_the_job_when_a_rank_is_killed():
     script = """
         group = plait.init(timeout=None)
+        say("joined")
+        group.barrier()
         os.kill(os.getpid(), signal.SIGKILL) if group.rank else group.barrier()
     """
-    assert mpirun("ab", script, timeout=60).returncode != 0
+    done = mpirun("ab", script, timeout=60)
+    assert done.returncode != 0 and "joined" in done.stdout

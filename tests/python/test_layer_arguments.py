@@ -36,14 +36,14 @@ GRID = "all_gather_linear_reduce_scatter"
         ("dispatch_linear", {"counts": COUNTS}, {"counts": [[2], [2]], "tp_size": 2}, "tp_size=2"),
         ("linear_combine", {"counts": COUNTS}, {"counts": [[0, 1], [1, 1]]}, "counts"),
         # One rank's own mistakes.
-        ("linear_all_reduce", {}, {"w": ones(4, 9)}, "9"),
+        ("linear_all_reduce", {}, {"w": ones(4, 9)}, "[4, 9]"),
         ("linear_all_reduce", {}, {"wire": "int32"}, "wire must be"),
         ("linear_all_reduce", {}, {"norm": (ones(5), 1e-5)}, "the norm's weight has shape [5]"),
-        ("linear_all_reduce", {}, {"out": ones(2, 5)}, "out"),
+        ("linear_all_reduce", {}, {"out": ones(2, 5)}, "out is float32 [2, 5]"),
         (GRID, {"grid": (1, 2)}, {"grid": (2, 2)}, "does not hold the group's 2 ranks"),
         ("dispatch_linear", {"counts": COUNTS}, {"counts": [[1, 1], [3, -1]]}, "negative"),
         ("dispatch_linear", {"counts": COUNTS}, {"x": ones(3, 8)}, "x has 3 rows"),
-        ("dispatch_linear", {"counts": COUNTS}, {"out": ones(1, 4)}, "out"),
+        ("dispatch_linear", {"counts": COUNTS}, {"out": ones(1, 4)}, "out is float32 [1, 4]"),
     ],
 )
 def test_every_rank_gets_an_error_that_names_the_field(where, layer, usual, odd, words):

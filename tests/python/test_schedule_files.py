@@ -2,27 +2,16 @@
 
 import json
 import re
-import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
 import plait
 import pytest
+from ranks import command
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "files"
 PAIR = (FIXTURES / "pair.xml").read_text()
 LAYER = (FIXTURES / "layer.json").read_text()
-
-
-def command(*arguments, cwd=None):
-    return subprocess.run(
-        [sys.executable, "-m", "plait", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        timeout=60,
-    )
 
 
 def edited(text, old, new):
@@ -280,14 +269,15 @@ class Page(HTMLParser):
         }
 
 
-def test_the_trace_marks_findings_and_keeps_names_as_text(tmp_path):
+def test_the_trace_marks_findings_and_keeps_names_as_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     name = '</title><script>alert("&amp;")</script>'
     schedule = plait.Schedule("custom", 2, name=name)
     for rank in range(2):
         queue = schedule.queue(rank).copy(schedule.input(rank), schedule.output(rank))
         queue.recv(schedule.output(rank), 1 - rank).send(schedule.input(rank), 1 - rank)
     (tmp_path / "stuck.json").write_text(schedule.to_json())
-    assert "deadlock" in command("trace", "stuck.json", cwd=tmp_path).stdout
+    assert "deadlock" in command("trace", "stuck.json").stdout
 
     page = Page((tmp_path / "stuck.json.html").read_text())
     assert name in page.text

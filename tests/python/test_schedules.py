@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import plait
 import pytest
+from collective_cases import NAMED, expected
 
 CORPUS = Path(__file__).parents[3] / "shared" / "schedules"
-COLLECTIVES = ["all_reduce", "reduce", "reduce_scatter", "broadcast", "scatter"]
-COLLECTIVES += ["all_gather", "gather", "all_to_all"]
 
 
 def corpus_rows():
@@ -28,20 +27,6 @@ def exchange_and_sum():
         queue = schedule.queue(rank).send(x, 1 - rank)
         queue.reduce([x, plait.message(1 - rank)], schedule.output(rank))
     return schedule
-
-
-def definition(operation, xs, rank, root):
-    parts = [np.array_split(x, len(xs))[rank] for x in xs]
-    return {
-        "all_reduce": xs.sum(0),
-        "reduce": xs.sum(0) if rank == root else None,
-        "reduce_scatter": sum(parts),
-        "broadcast": xs[root],
-        "scatter": parts[root],
-        "all_gather": xs.ravel(),
-        "gather": xs.ravel() if rank == root else None,
-        "all_to_all": np.concatenate(parts),
-    }[operation]
 
 
 def run_and_compare(schedule, sizes=(), stands_for=None):
@@ -63,9 +48,9 @@ def run_and_compare(schedule, sizes=(), stands_for=None):
     for call, xs in enumerate(calls):
         np.testing.assert_array_equal(given[call], xs)
         for rank in range(schedule.ranks):
-            expected = definition(operation, xs, rank, root)
-            if expected is not None or not stands_for:
-                np.testing.assert_array_equal(results[rank][call], expected, strict=True)
+            wanted = expected(operation, xs, rank, root)
+            if wanted is not None or not stands_for:
+                np.testing.assert_array_equal(results[rank][call], wanted, strict=True)
 
 
 def test_an_edit_takes_the_proof_away():
@@ -100,6 +85,7 @@ def test_slices_index_like_lists():
         (lambda s: plait.Schedule("reduce", 2, root=2), "root 2 is not one of 2"),
         (lambda s: plait.Schedule("reduce", 2, inplace=True), "unknown option 'inplace'"),
         (lambda s: plait.Schedule("reduce", None), "ranks"),
+        (lambda s: plait.Schedule("all_to_all", 9000), "past the limit of 16777216 chunks"),
         (lambda s: s.queue(2), "2 is not one of its 2 ranks"),
         (lambda s: s.input(0)[1], "has no chunk 1"),
         (lambda s: s.queue(0).send("x", 1), "send: expected a plait.Slice, not str"),
@@ -113,7 +99,7 @@ def test_bad_arguments_raise_plait_errors(call, error):
         call(exchange_and_sum())
 
 
-@pytest.mark.parametrize("operation", COLLECTIVES)
+@pytest.mark.parametrize("operation", NAMED)
 @pytest.mark.usefixtures("device")
 def test_built_in_schedules_run_after_a_trip_through_xml(operation):
     for algorithm in plait.algorithms_for(operation, 5):

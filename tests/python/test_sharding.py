@@ -45,12 +45,12 @@ def test_sorting_is_stable_and_is_undone_with_the_routers_weights(index_type):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda x: plait.shard(x, "rows", 2, 2), "rank"),
+        (lambda x: plait.shard(x, "rows", 2, 2), "no rank 2 among 2"),
         (lambda x: plait.shard(x, "heads", 0, 2), "'rows' or 'columns'"),
-        (lambda x: plait.shard(x, "rows", 0, 2, align=0), "align"),
-        (lambda x: plait.sort_by_expert(x, np.array([0, 4, 1]), 4), "4"),
+        (lambda x: plait.shard(x, "rows", 0, 2, align=0), "cannot align to 0"),
+        (lambda x: plait.sort_by_expert(x, np.array([0, 4, 1]), 4), "token 1 has 4 in"),
         (lambda x: plait.sort_by_expert(x, np.array([0, 1]), 4), "a row for each of 2 tokens"),
-        (lambda x: plait.unsort(x, np.array([[0, 3]])), "3"),
+        (lambda x: plait.unsort(x, np.array([[0, 3]])), "token 0 has 3 in positions"),
     ],
 )
 def test_bad_arguments_are_named(call, words):
