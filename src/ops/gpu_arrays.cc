@@ -1,7 +1,6 @@
 #include "ops/gpu_arrays.h"
 
 #include "core/device.h"
-#include "core/fail.h"
 #include "kernels/cuda/small_kernels.h"
 #include "kernels/cuda/weights.h"
 #include "kernels/reorder.h"

@@ -6,6 +6,7 @@
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/small_kernels.h"
 #include "runtime/cuda/stream_executor.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -85,7 +86,7 @@ Routine& choose(GroupState& group, const Need& need, std::string_view algorithm)
   static const std::string reason = "so many rows are worth moving beside the matmul";
   const std::vector<int64_t>& blocks = group.extents.block_rows;
   if (!algorithm.empty() || group.members.size() == 1 || !group.members.remote.empty() ||
-      need.narrows || need.operation >= Operation::dispatch_linear ||
+      need.narrows || is_expert_layer(need.operation) ||
       std::reduce(blocks.begin(), blocks.end()) < kLeastRows) {
     return group.planner.choose(need, group.extents, algorithm);
   }

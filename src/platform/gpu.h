@@ -1,9 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-
 #include "plait/cuda.h"
 #include "platform/gpu_driver.h"
 

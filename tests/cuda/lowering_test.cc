@@ -5,6 +5,7 @@
 
 #include "cuda/read_back.h"
 #include "plait/algorithms.h"
+#include "schedule/goal.h"
 
 namespace plait::cuda {
 namespace {
@@ -35,8 +36,9 @@ void check_bookkeeping(const std::vector<Lowered>& ranks) {
       } else if (each.kind == StreamOp::record) {
         ASSERT_EQ(each.mark, std::ssize(records));
         records.push_back(&each);
-        for (const auto [waiter, flag] : each.waiters)
+        for (const auto [waiter, flag] : each.waiters) {
           raised.insert({rank, each.mark, waiter, flag});
+        }
       }
       if (each.stream != kCallerStream && last[each.stream] == nullptr) {
         ASSERT_TRUE(waits_here && records[each.mark]->stream == kCallerStream);
@@ -51,10 +53,33 @@ void check_bookkeeping(const std::vector<Lowered>& ranks) {
   EXPECT_EQ(raised, awaited);
 }
 
+// In whatever order a graph runs its branches, a wait for a peer comes after the rank's own earlier
+// signals to peers.
+void check_waits_follow_signals(const Lowered& rank) {
+  std::vector<int> stream_of_mark;
+  std::array<int, kStreamCount> last_signal{-1, -1, -1};
+  std::map<std::pair<int, int>, int>
+      followed;  // the latest mark, by the waiting stream and its own
+  for (const StreamOp& each : rank.operations) {
+    if (each.kind == StreamOp::record) {
+      stream_of_mark.push_back(each.stream);
+      if (!each.waiters.empty()) last_signal[each.stream] = each.mark;
+    } else if (each.kind == StreamOp::wait && each.peer == rank.program.rank) {
+      followed[{each.stream, stream_of_mark[each.mark]}] = each.mark;
+    } else if (each.kind == StreamOp::wait) {
+      for (int other = 0; other < kStreamCount; ++other) {
+        if (other == each.stream) continue;
+        ASSERT_GE(followed.try_emplace({each.stream, other}, -1).first->second, last_signal[other]);
+      }
+    }
+  }
+}
+
 void prove_lowering(const Schedule& schedule) {
   const ProvedSchedule proof = prove(schedule);
   const std::vector<Lowered> ranks = lower(proof);
   check_bookkeeping(ranks);
+  for (const Lowered& rank : ranks) check_waits_follow_signals(rank);
   for (const Reading reading : {Reading::loose, Reading::strict}) {
     const Report report = read_and_verify(ranks, reading);
     ASSERT_TRUE(report.ok()) << describe(report);
@@ -83,8 +108,7 @@ TEST(Lowering, OfEveryAlgorithmIsProved) {
     const auto operation = static_cast<Operation>(index);
     for (const std::vector<int>& hosts : layouts) {
       const int ranks = static_cast<int>(hosts.size());
-      for (int team = 1; team <= (operation >= all_gather_linear_reduce_scatter ? ranks : 1);
-           ++team) {
+      for (int team = 1; team <= (has_teams(operation) ? ranks : 1); ++team) {
         if (ranks % team != 0) continue;
         prove_every_algorithm({.operation = operation,
                                .ranks = ranks,

@@ -18,7 +18,8 @@ def integers(*shape):
 
 def test_a_call_goes_on_the_current_stream_and_does_not_wait():
     x, w = integers(8, 16), integers(24, 16)
-    plait.linear(x, w)
+    # CUDA loads a kernel at its first launch, and may wait for the GPU to do so.
+    plait.linear(x.add_(1).sub_(1), w)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(2**30)

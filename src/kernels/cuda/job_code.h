@@ -52,7 +52,7 @@ PLAIT_FORMULA void run(const Convert& job, int64_t row, int64_t column) {
 }
 
 PLAIT_FORMULA Run<float> load_term(const Matrix& term, int64_t row, int64_t column, int64_t count) {
-  if (term.dtype != DType::int8 && term.dtype != DType::float8_e4m3) {
+  if (!is_stored_in_blocks(term.dtype)) {
     return load_floats(term, row, column, count);
   }
   // After a gate's columns a run may lie in two blocks.
@@ -124,7 +124,11 @@ PLAIT_FORMULA void run(const Finish& job, int64_t row, int64_t column) {
   int expert = 0;
   for (int last = job.experts - 1; expert < last;) {
     const int middle = (expert + last) / 2;
-    job.ends[middle] > row ? last = middle : expert = middle + 1;
+    if (job.ends[middle] > row) {
+      last = middle;
+    } else {
+      expert = middle + 1;
+    }
   }
   const bool gated = is_gated(job.activation);
   const int64_t count = job.columns - column;

@@ -20,6 +20,11 @@ inline constexpr int kRun = 8;
 // A longer sum goes in several launches.
 inline constexpr int kMaxTerms = 16;
 
+// Sums of these types lie in the blocks of wire.h, each with its scale.
+constexpr bool is_stored_in_blocks(DType dtype) {
+  return dtype == DType::int8 || dtype == DType::float8_e4m3;
+}
+
 // Each row is contiguous.
 struct Matrix {
   Matrix() = default;

@@ -44,7 +44,8 @@ Group group_of(const Gemm& gemm) {
           {narrow(gemm.rows), narrow(gemm.columns), narrow(gemm.depth)}};
 }
 
-// A table with its memory, and room for the ends of the groups.
+// A table with its memory, and room for the ends of the groups. Each group takes 64 bytes: three
+// addresses, three strides, a shape and an end.
 struct Table : GroupTable {
   Table(int64_t groups, int device) : memory(temporary(device, groups * 64)) {
     auto* words = static_cast<int64_t*>(memory.get());
@@ -113,8 +114,8 @@ class Stages {
     const bool differs_by_expert =
         epilogue.bias != nullptr || product_.integer_bias != nullptr || column_scales(0) != nullptr;
     const auto continues = [&](const RowBlock& a, const RowBlock& b) {
-      return (a.expert == b.expert || !differs_by_expert) && size_of(epilogue.out_dtype) > 1 &&
-             continues_result(a, b, epilogue);
+      return (a.expert == b.expert || !differs_by_expert) &&
+             !is_stored_in_blocks(epilogue.out_dtype) && continues_result(a, b, epilogue);
     };
     for_each_stretch(blocks_, continues, [&](const RowBlock& block, int64_t row) {
       const Matrix sums = from_row(sums_, row);
@@ -259,7 +260,8 @@ class Stages {
 
 Finish epilogue_job(const kernels::Epilogue& epilogue, const kernels::Destination& destination,
                     int64_t rows, int64_t columns) {
-  const int64_t out_size = size_of(epilogue.out_dtype);
+  const int64_t stride_unit =
+      is_stored_in_blocks(epilogue.out_dtype) ? 4 : size_of(epilogue.out_dtype);
   return {.rows = rows,
           .columns = is_gated(epilogue.activation) ? columns / 2 : columns,
           .bias = {epilogue.bias, 0, epilogue.bias_dtype},
@@ -267,8 +269,7 @@ Finish epilogue_job(const kernels::Epilogue& epilogue, const kernels::Destinatio
           .residual = {destination.residual,
                        destination.residual_stride * size_of(epilogue.residual_dtype),
                        epilogue.residual_dtype},
-          .out = {destination.out, destination.out_stride * (out_size == 1 ? 4 : out_size),
-                  epilogue.out_dtype}};
+          .out = {destination.out, destination.out_stride * stride_unit, epilogue.out_dtype}};
 }
 
 void multiply(std::span<const Product> products, bool in_groups) {

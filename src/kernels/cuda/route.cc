@@ -71,7 +71,8 @@ bool can_read_x(const Product& product, const Route& route) {
 
 bool can_write_result(const Product& product, const Route& route) {
   const int64_t size = size_of(product.epilogue.out_dtype);
-  return size > 1 && product.weights->columns == route.columns &&
+  return !is_stored_in_blocks(product.epilogue.out_dtype) &&
+         product.weights->columns == route.columns &&
          lie_as_matrices(
              product.blocks,
              [&](const RowBlock& block) {

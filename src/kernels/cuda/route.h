@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "kernels/product.h"
 
 // Which kernels multiply a product on a GPU. It is a pure function of types, sizes and addresses.

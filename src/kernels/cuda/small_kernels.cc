@@ -163,7 +163,7 @@ void reduce(const kernels::Reduction& reduction, std::span<const kernels::Values
 
 void finish(Finish job, std::span<const Matrix> terms, int device) {
   const Matrix out = job.out;
-  const bool has_blocks = size_of(out.dtype) == 1;
+  const bool has_blocks = is_stored_in_blocks(out.dtype);
   const int64_t width = job.columns * (is_gated(job.activation) ? 2 : 1);
   const Handle memory =
       has_blocks || terms.size() > kMaxTerms ? temporary(device, job.rows * width * 4) : nullptr;

@@ -53,6 +53,7 @@ class Lowering {
     std::vector<QueueState> queues;
     std::vector<std::optional<Point>> deliveries;
     std::array<int, kStreamCount> last{-1, -1, -1};  // each stream's last operation
+    std::array<std::optional<Point>, kStreamCount> last_raised;
     // The latest record that a stream has waited for, by that stream, the peer and its stream.
     std::map<std::array<int, 3>, int> awaited;
   };
@@ -89,6 +90,14 @@ class Lowering {
     push(rank, {.kind = StreamOp::wait, .stream = stream, .peer = point.rank, .mark = point.place});
   }
 
+  // CUDA cannot see that a peer's signal may depend on ours, so in a graph it could put the wait
+  // for the one before the other. An event that it does see rules that out.
+  void follow_own_signals(int rank, int stream) {
+    for (const std::optional<Point>& raised : ranks_[rank].last_raised) {
+      if (raised) wait(rank, stream, *raised);
+    }
+  }
+
   // Returns false if the step has to wait.
   bool take(int rank, int queue, const Step& step) {
     QueueState& state = ranks_[rank].queues[queue];
@@ -103,12 +112,14 @@ class Lowering {
         push(rank, {.kind = StreamOp::work, .stream = stream, .step = step});
         break;
       case Step::raise:
-        state.raised.emplace(step.index, record(rank, stream));
+        ranks_[rank].last_raised[stream] =
+            state.raised.emplace(step.index, record(rank, stream)).first->second;
         break;
       case Step::await_flag: {
         const std::map<int, Point>& raised = ranks_[step.peer].queues[step.queue].raised;
         const auto found = raised.lower_bound(step.index);
         if (found == raised.end()) return false;
+        if (step.peer != rank) follow_own_signals(rank, stream);
         wait(rank, stream, found->second);
         break;
       }
@@ -186,8 +197,9 @@ class Lowering {
   void for_each_wait(const Body& body) {
     for (int rank = 0; rank < std::ssize(lowered_); ++rank) {
       for (StreamOp& wait : lowered_[rank].operations) {
-        if (wait.kind == StreamOp::wait)
+        if (wait.kind == StreamOp::wait) {
           body(rank, wait, lowered_[wait.peer].operations[wait.mark]);
+        }
       }
     }
   }
@@ -208,8 +220,9 @@ class Lowering {
     };
     for (Lowered& rank : lowered_) {
       for (StreamOp& operation : rank.operations) {
-        if (operation.kind == StreamOp::record && !is_idle(operation))
+        if (operation.kind == StreamOp::record && !is_idle(operation)) {
           operation.mark = rank.marks++;
+        }
       }
     }
     for_each_wait([](int, StreamOp& wait, const StreamOp& record) { wait.mark = record.mark; });

@@ -74,8 +74,9 @@ class StreamExecutor : BoundProgram {
   // Both ends find the same size, so both leave out an empty one.
   void add_parcel(bool is_send, const Program::Transfer& transfer, const Links& links) {
     const std::span<std::byte> bytes = bytes_of(transfer, links);
-    if (!bytes.empty())
+    if (!bytes.empty()) {
       parcels_.push_back({is_send, transfer.peer, bytes.data(), std::ssize(bytes)});
+    }
   }
 
   std::vector<StreamOp> operations_;

@@ -1,6 +1,8 @@
 #include "runtime/cuda/watchdog.h"
 
-#include "core/fail.h"
+#include <fmt/core.h>
+
+#include "plait/error.h"
 
 namespace plait::cuda {
 namespace {

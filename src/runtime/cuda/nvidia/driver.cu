@@ -202,8 +202,9 @@ class NvidiaDriver final : public Driver {
     std::vector<void*>& dropped = dropped_[{stream.device, stream.handle}];
     dropped.push_back(memory);
     if (is_capturing(stream)) return;
-    for (void* each : std::exchange(dropped, {}))
+    for (void* each : std::exchange(dropped, {})) {
       PLAIT_CHECKED(cudaFreeAsync, each, native(stream));
+    }
   }
 
   std::mutex mutex_;
