@@ -34,8 +34,9 @@ class SimulatedNetwork final : public Network {
                             sent = std::vector<std::shared_ptr<bool>>()]() mutable {
       for (size_t i = sent.size(); i < parcels.size(); ++i) {
         sent.push_back(std::make_shared<bool>(false));
-        if (parcels[i].is_send)
+        if (parcels[i].is_send) {
           offers[{name, rank, parcels[i].peer}].emplace_back(parcels[i], sent[i]);
+        }
       }
       bool is_done = true;
       for (size_t i = 0; i < parcels.size(); ++i) {

@@ -6,9 +6,11 @@
 #include <cstdio>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "plait/error.h"
+#include "runtime/cuda/stream_executor.h"
 
 namespace plait::cuda::simulator {
 namespace {
@@ -18,6 +20,12 @@ constexpr int64_t kArenaBytes = int64_t{1} << 42;
 constexpr int64_t kPage = 4096;
 constexpr int kMapping = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int64_t kMemoryBytes = int64_t{80} << 30;
+
+void map_anew(const void* first, int64_t bytes, int protection) {
+  void* address = const_cast<void*>(first);
+  require(bytes == 0 || mmap(address, bytes, protection, kMapping | MAP_FIXED, -1, 0) == address,
+          "its memory can be mapped");
+}
 
 }  // namespace
 
@@ -91,8 +99,11 @@ void Streams::end_capture(const Graph* graph) {
 void* Streams::allocate(int64_t bytes) {
   require(bytes > 0, "a block is not empty");
   if (bytes > kMemoryBytes) throw Error("could not allocate " + std::to_string(bytes) + " bytes");
-  std::byte* block = arena_ + used_;
-  used_ += round_up(bytes, kPage) + kPage;
+  const int64_t size = round_up(bytes, kPage) + kPage;
+  const bool is_window = bytes == kWindowBytes;
+  std::byte* block = arena_ + (is_window ? kArenaBytes - (used_by_windows_ += size)
+                                         : std::exchange(used_, used_ + size));
+  if (is_window) map_anew(block, size, PROT_READ | PROT_WRITE);
   blocks_[block] = bytes;
   return block;
 }
@@ -107,22 +118,18 @@ void Streams::free(void* memory) {
   const std::byte* end = static_cast<std::byte*>(memory) + bytes;
   require(std::all_of(end, end + kCacheLine, [](std::byte value) { return value == std::byte{0}; }),
           "nothing is written past the end of a block");
+  if (bytes == kWindowBytes) return map_anew(memory, bytes + kPage, PROT_NONE);
   spoil(memory, bytes);
   // Now and then the pages between the blocks go back, with the tables that mprotect has to walk.
-  if ((freed_ += std::max(bytes, kPage)) < 16 * kMiB) return;
+  if ((freed_ += std::max(bytes, kPage)) < kMiB) return;
   freed_ = 0;
   const std::byte* gap = arena_;
-  const auto unmap_to = [&](const std::byte* next) {
-    void* first = const_cast<std::byte*>(gap);
-    require(next == gap || mmap(first, next - gap, PROT_READ | PROT_WRITE, kMapping | MAP_FIXED, -1,
-                                0) == first,
-            "its memory can be mapped");
-  };
   for (const auto& [block, size] : blocks_) {
-    unmap_to(block);
+    if (size == kWindowBytes) break;
+    map_anew(gap, block - gap, PROT_READ | PROT_WRITE);
     gap = block + round_up(size + kCacheLine, kPage);
   }
-  unmap_to(arena_ + used_);
+  map_anew(gap, arena_ + used_ - gap, PROT_READ | PROT_WRITE);
 }
 
 void Streams::check_allocated(const void* memory, int64_t bytes) const {

@@ -13,7 +13,7 @@
 // on the host. It shows nothing of CUDA, cuBLASLt, CUTLASS or NCCL themselves, or of speed.
 //
 // It is as unkind as CUDA may be. Nothing runs until somebody waits, and then the streams take
-// turns at random. New and freed memory hold NaNs, and the host cannot touch a GPU's memory.
+// turns at random. New and freed memory hold NaNs, and the host cannot touch a GPU's arrays.
 
 namespace plait::cuda::simulator {
 
@@ -61,6 +61,9 @@ class Streams {
   std::minstd_rand random_;
   std::byte* arena_;
   int64_t used_ = 0;
+  // At the arena's far end, and not hidden from the host: a process keeps its windows, and every
+  // mprotect would have to visit their pages.
+  int64_t used_by_windows_ = 0;
   std::map<const std::byte*, int64_t> blocks_;
   int64_t freed_ = 0;
 };
