@@ -62,10 +62,5 @@ def from_cpp(draw: Draw) -> Iterator[tuple[str, float, float]]:
         (row,) = csv.DictReader(
             run(*PLAIT, *f"bench {operation} {sizes} --threads 1 --csv".split()).splitlines()
         )
-        seconds = float(row.get("us") or row["microseconds"]) / 1e6
-        share = (
-            float(row["share_of_limit"])
-            if "share_of_limit" in row
-            else float(row["% of limit"]) / 100
-        )
+        seconds, share = float(row["us"]) / 1e6, float(row["% of limit"]) / 100
         yield f"{operation} {sizes}", seconds, seconds * share

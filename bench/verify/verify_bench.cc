@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "core/fail.h"
 #include "core/function_ref.h"
@@ -13,6 +12,8 @@
 #include "plait/formats.h"
 #include "plait/msccl.h"
 #include "plait/verify.h"
+#include "runtime/patience.h"
+#include "tools/workload.h"
 
 namespace plait {
 namespace {
@@ -20,13 +21,11 @@ namespace {
 double median_seconds(int runs, FunctionRef<void()> action) {
   std::vector<double> times;
   for (int run = 0; run < runs; ++run) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     action();
-    times.push_back(
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    times.push_back(watch.seconds());
   }
-  std::sort(times.begin(), times.end());
-  return times[runs / 2];
+  return timing_of(times).median;
 }
 
 Schedule ring(int ranks) {

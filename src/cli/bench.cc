@@ -11,35 +11,48 @@
 namespace plait::cli {
 namespace {
 
-int bench(const BenchArguments& given) {
+// Returns whether the operation runs on a group. Throws for an option that it would ignore.
+bool check_options(const BenchArguments& given) {
+  const std::string& name = given.operation;
   std::vector<std::string_view> names(std::begin(kOneRankOperations), std::end(kOneRankOperations));
+  names.push_back(kSendRecv);
   for (int i = 1; i < kOperationCount; ++i) names.push_back(name_of(static_cast<Operation>(i)));
   const bool is_on_group =
-      index_of_name("operation", given.operation, names) >= std::ssize(kOneRankOperations);
-  const bool is_collective = is_on_group && !is_fused(parse_operation(given.operation));
+      index_of_name("operation", name, names) >= std::ssize(kOneRankOperations);
+  const bool has_schedule = is_on_group && name != kSendRecv;
+  const Operation operation = has_schedule ? parse_operation(name) : Operation::custom;
+  const bool is_product = !is_on_group || is_fused(operation);
+  const bool is_barrier = operation == Operation::barrier;
+
   const auto only_if = [&](bool applies, bool is_given, std::string_view options) {
-    if (is_given && !applies) fail("bench: {} takes no {}", given.operation, options);
+    if (is_given && !applies) fail("bench: {} takes no {}", name, options);
   };
-  only_if(is_on_group, given.ranks != 0 || !given.algorithm.empty(), "--ranks or --algorithm");
-  only_if(is_collective,
-          given.in_place || given.shared || !(given.op + given.min_bytes + given.max_bytes).empty(),
-          "--op, --in-place, --shared, --min-bytes or --max-bytes");
-  only_if(!is_collective,
-          given.m.size() + given.n.size() + given.k.size() + given.weights.size() != 0,
-          "-m, -n, -k or --weights");
-  if (!is_on_group) return bench_on_one_rank(given);
+  only_if(is_on_group, given.ranks != 0, "--ranks");
+  only_if(has_schedule && !is_barrier, !given.algorithm.empty(), "--algorithm");
+  only_if(!is_product && is_reduction(operation), !given.op.empty(), "--op");
+  only_if(!is_product && !is_barrier,
+          given.in_place || given.shared || !given.min_bytes.empty() || !given.max_bytes.empty(),
+          "--in-place, --shared, --min-bytes or --max-bytes");
+  only_if(is_product, !given.m.empty() || !given.n.empty(), "-m or -n");
+  only_if(is_product && name != "addr", !given.k.empty(), "-k");
+  only_if(name.find("linear") != std::string::npos, !given.weights.empty(), "--weights");
+  return is_on_group;
+}
+
+int bench(const BenchArguments& given) {
+  if (!check_options(given)) return bench_on_one_rank(given);
   return given.ranks == 0 ? bench_on_group(given)
                           : launch(given.ranks, [&] { return bench_on_group(given); });
 }
 
-const Registration kBench([] {
+Command make_command() {
   const auto given = std::make_shared<BenchArguments>();
   return Command{
       "bench",
       "Check and time an operation over a range of sizes",
-      {{"operation", "Such as linear, matmul, all_reduce or linear_all_reduce", &given->operation,
-        true},
-       {"--dtype", "Of the input; float32 by default", &given->dtype},
+      {{"operation", "Such as linear, matmul, all_reduce, send_recv or linear_all_reduce",
+        &given->operation, true},
+       {"--dtype", "Of the input", &given->dtype},
        {"--threads", "Of each rank", &given->threads},
        {"--csv", "Print values with commas between", &given->csv},
        {"-m", "Rows, such as 1,16,512", &given->m},
@@ -56,7 +69,9 @@ const Registration kBench([] {
        {"--in-place", "Write the result over the input", &given->in_place},
        {"--shared", "Use arrays from group.empty", &given->shared}},
       [given] { return bench(*given); }};
-});
+}
+
+const Registration kRegistration(make_command);
 
 }  // namespace
 

@@ -9,8 +9,10 @@ namespace plait::cli {
 
 // The arguments of `plait bench`. An empty one means the operation's own default.
 struct BenchArguments {
+  std::string weights_or_default() const { return weights.empty() ? "bf16" : weights; }
+
   std::string operation;
-  std::string dtype;
+  std::string dtype = "float32";
   int threads = 0;
   bool csv = false;
   // Matmuls: every combination is timed.
@@ -31,11 +33,14 @@ struct BenchArguments {
 inline constexpr std::string_view kOneRankOperations[] = {"linear", "grouped_linear", "matmul",
                                                           "grouped_matmul", "addr"};
 
+// Each rank sends to the next and receives from the one before, in one batch.
+inline constexpr std::string_view kSendRecv = "send_recv";
+
 // Throws unless all the given sizes are positive.
 std::vector<int64_t> given_or(const std::vector<int64_t>& given, const std::vector<int64_t>& usual);
 
 // Each returns the exit status: 1 if any result was wrong.
-int bench_on_one_rank(const BenchArguments& arguments);
-int bench_on_group(const BenchArguments& arguments);
+int bench_on_one_rank(const BenchArguments& given);
+int bench_on_group(const BenchArguments& given);
 
 }  // namespace plait::cli

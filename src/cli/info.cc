@@ -1,10 +1,10 @@
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <set>
 
 #include "cli/command.h"
 #include "core/arithmetic.h"
-#include "core/fail.h"
 #include "plait/cuda.h"
 #include "plait/kernels.h"
 #include "plait/support.h"
@@ -33,9 +33,11 @@ int info() {
   return 0;
 }
 
-const Registration kInfo([] {
-  return Command{"info", "Describe this machine, and what Plait supports", {}, info};
-});
+Command make_command() {
+  return {"info", "Describe this machine, and what Plait supports", {}, info};
+}
+
+const Registration kRegistration(make_command);
 
 }  // namespace
 }  // namespace plait::cli

@@ -1,10 +1,10 @@
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <memory>
 
 #include "cli/command.h"
-#include "core/fail.h"
 #include "tools/launcher.h"
 
 namespace plait::cli {
@@ -26,14 +26,16 @@ int become(std::vector<std::string>& command) {
   return cause == ENOENT ? 127 : 126;  // as a shell does
 }
 
-const Registration kRun([] {
+Command make_command() {
   const auto given = std::make_shared<Arguments>();
   return Command{"run",
                  "Start ranks on this host: plait run -n 2 -- python serve.py",
                  {{"-n,--ranks", "How many", &given->ranks, true},
                   {"command", "What each runs, after --", &given->command, true}},
                  [given] { return launch(given->ranks, [&] { return become(given->command); }); }};
-});
+}
+
+const Registration kRegistration(make_command);
 
 }  // namespace
 }  // namespace plait::cli

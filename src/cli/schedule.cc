@@ -2,10 +2,12 @@
 #include <memory>
 #include <utility>
 
-#include "cli/schedule_files.h"
+#include "cli/command.h"
+#include "cli/output.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "plait/algorithms.h"
+#include "plait/formats.h"
 #include "plait/msccl.h"
 #include "plait/verify.h"
 #include "schedule/goal.h"

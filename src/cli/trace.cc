@@ -4,7 +4,8 @@
 
 #include <cstdio>
 
-#include "cli/schedule_files.h"
+#include "cli/output.h"
+#include "cli/read_flags.h"
 #include "schedule/text.h"
 
 namespace plait::cli {
@@ -21,8 +22,9 @@ struct Flags {
 int run(const Flags& flags) {
   const Trace trace(load_schedule(flags.file, flags.read.options()).schedule, flags.options);
   std::string page = flags.page;
-  if (page.empty() && flags.chrome.empty())
+  if (page.empty() && flags.chrome.empty()) {
     page = flags.file.substr(flags.file.rfind('/') + 1) + ".html";
+  }
   if (!page.empty()) write_text(page, trace.html());
   if (!flags.chrome.empty()) write_text(flags.chrome, trace.chrome_json());
 

@@ -6,7 +6,8 @@
 #include <cstdio>
 #include <memory>
 
-#include "cli/schedule_files.h"
+#include "cli/output.h"
+#include "cli/read_flags.h"
 #include "core/fail.h"
 #include "formats/json.h"
 #include "schedule/text.h"

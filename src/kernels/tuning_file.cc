@@ -49,11 +49,12 @@ TuningTable parse(const json& document) {
                         .block_columns = number(entry, "block_columns", 1, kMostBlockColumns),
                         .block_segments = number(entry, "block_segments", 1),
                         .block_rows = number(entry, "block_rows", 1)};
-    if (tiling.block_columns % kWidestTile != 0)
+    if (tiling.block_columns % kWidestTile != 0) {
       fail("block_columns must be a multiple of {}", kWidestTile);
-    table[{kernel.kind, entry.at("packed").get<bool>(), is_integer(kernel.row_form),
-           number(entry, "group_size", 0), number(entry, "m", 1), number(entry, "n", 1),
-           number(entry, "k", 0), number(entry, "threads", 1)}] = tiling;
+    }
+    table[{kernel.kind, entry.at("packed").get<bool>(), entry.value("transposed", false),
+           is_integer(kernel.row_form), number(entry, "group_size", 0), number(entry, "m", 1),
+           number(entry, "n", 1), number(entry, "k", 0), number(entry, "threads", 1)}] = tiling;
   }
   return table;
 }
@@ -67,10 +68,10 @@ std::string to_text(const TuningTable& table) {
   for (const auto& [key, tiling] : table) {
     text += std::exchange(separator, ",\n");
     text += fmt::format(
-        R"(  {{"m": {}, "n": {}, "k": {}, "group_size": {}, "packed": {}, "threads": {}, )"
-        R"("kernel": "{}", "slab_rows": {}, "block_rows": {}, "block_columns": {}, )"
-        R"("block_segments": {}}})",
-        key.rows, key.columns, key.depth, key.group_size, key.packed, key.threads,
+        R"(  {{"m": {}, "n": {}, "k": {}, "group_size": {}, "packed": {}, "transposed": {}, )"
+        R"("threads": {}, "kernel": "{}", "slab_rows": {}, "block_rows": {}, )"
+        R"("block_columns": {}, "block_segments": {}}})",
+        key.rows, key.columns, key.depth, key.group_size, key.packed, key.transposed, key.threads,
         name_of(*tiling.kernel), tiling.slab_rows, tiling.block_rows, tiling.block_columns,
         tiling.block_segments);
   }
@@ -85,9 +86,10 @@ TuningTable read_tuning_file(const std::string& path, bool warns) {
   try {
     return parse(json::parse(file.get()));
   } catch (const std::exception& error) {
-    if (warns)
+    if (warns) {
       fmt::print(stderr, "plait: warning: ignoring the tuning file {}: {:.200}\n", path,
                  error.what());
+    }
     return {};
   }
 }

@@ -13,6 +13,7 @@ struct TuningKey {
 
   WeightKind kind;
   bool packed;
+  bool transposed;  // a plain weight whose K is not contiguous, as that of matmul's row-major b
   bool integer_sums;
   int64_t group_size;
   int64_t rows;

@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "runtime/header.h"
+#include "schedule/goal.h"
 #include "tools/group_bench.h"
 
 namespace plait {
@@ -76,75 +77,119 @@ auto store_for(DType dtype) {
   }
 }
 
-bool scatters(Operation operation) { return operation == reduce_scatter || operation == scatter; }
-bool gathers(Operation operation) { return operation == all_gather || operation == gather; }
-
-int64_t count_wrong(const Group& group, const CollectiveTrial& trial, const TensorView& out,
-                    int64_t part) {
-  const Operation operation = trial.operation;
-  const auto store = store_for(trial.dtype);
-  const bool is_stacked = gathers(operation) || operation == all_to_all;
-  const int64_t first = scatters(operation) || operation == all_to_all ? group.rank() * part : 0;
-  const Tensor wanted = empty({1}, trial.dtype);
-  const int64_t size = size_of(trial.dtype);
-  int64_t wrong = 0;
-  for (int64_t i = 0; i < out.shape[0]; ++i) {
-    if (is_reduction(operation)) {
-      store(wanted, 0, reduced_at<double>(group.size(), first + i, trial.op),
-            reduced_at<uint64_t>(group.size(), first + i, trial.op));
-    } else {
-      const int64_t value = is_stacked
-                                ? value_at(static_cast<int>(i / part), first + i % part, trial.op)
-                                : value_at(0, first + i, trial.op);
-      store(wanted, 0, static_cast<double>(value), value);
-    }
-    wrong += std::memcmp(wanted.data, out.as<std::byte>() + i * size, size) != 0 ? 1 : 0;
+// One rank's values, from index `first` on.
+void write_values(const TensorView& array, int rank, int64_t first, ReduceOp op) {
+  const auto store = store_for(array.dtype);
+  for (int64_t i = 0; i < array.shape[0]; ++i) {
+    const int64_t value = value_at(rank, first + i, op);
+    store(array, i, static_cast<double>(value), value);
   }
-  return wrong;
+}
+
+void write_result(const TensorView& array, const Group& group, const CollectiveTrial& trial,
+                  int64_t part) {
+  const Operation operation = trial.operation;
+  const int64_t first = scatters(operation) || operation == all_to_all ? group.rank() * part : 0;
+  if (is_reduction(operation)) {
+    const auto store = store_for(trial.dtype);
+    for (int64_t i = 0; i < array.shape[0]; ++i) {
+      store(array, i, reduced_at<double>(group.size(), first + i, trial.op),
+            reduced_at<uint64_t>(group.size(), first + i, trial.op));
+    }
+    return;
+  }
+  // Broadcast and scatter have only the root's part.
+  const int sources = gathers(operation) || operation == all_to_all ? group.size() : 1;
+  for (int rank = 0; rank < sources; ++rank) {
+    write_values(array.slice(0, rank * part, (rank + 1) * part), rank, first, trial.op);
+  }
+}
+
+// A trial's two arrays, which in place are one.
+struct Buffers {
+  Buffers(const Group& group, const CollectiveTrial& trial, int64_t count) {
+    const auto make = [&] {
+      return trial.shared ? group.empty({count}, trial.dtype) : empty({count}, trial.dtype);
+    };
+    input = make();
+    output = trial.in_place ? input : make();
+  }
+
+  Tensor input;
+  Tensor output;
+};
+
+// Times a call from x to `out`, and then checks one more. `call` says whether this rank has a
+// result.
+CollectiveOutcome time_and_check(const Group& group, const TensorView& x, const TensorView& out,
+                                 const TensorView& wanted, ReduceOp op, FunctionRef<bool()> call) {
+  const Tensor values = empty(x.shape, x.dtype);
+  write_values(values, group.rank(), 0, op);
+  const auto write_input = [&] { std::memcpy(x.data, values.data, x.bytes()); };
+  CollectiveOutcome outcome{.timing = time_on_group(group, write_input, [&] { call(); })};
+
+  std::memset(out.data, 0xFF, out.bytes());
+  write_input();
+  const int64_t checked = call() ? out.bytes() : 0;
+  const int64_t size = size_of(out.dtype);
+  for (int64_t at = 0; at < checked; at += size) {
+    if (std::memcmp(out.as<std::byte>() + at, wanted.as<std::byte>() + at, size) != 0) {
+      ++outcome.wrong;
+    }
+  }
+  return outcome;
+}
+
+int64_t total_of(const Group& group, int64_t own) {
+  return *group.all_reduce({&own, {1}}).as<int64_t>();
 }
 
 }  // namespace
 
 CollectiveOutcome try_collective(const Group& group, const CollectiveTrial& trial, int64_t bytes) {
   const Operation operation = trial.operation;
-  if (operation == barrier)
-    return {0,
-            time_on_group(
-                group, [] {}, [&] { group.barrier(); }),
-            0, "-"};
-  const bool has_parts = scatters(operation) || gathers(operation) || operation == all_to_all;
-  const int64_t part = bytes / size_of(trial.dtype) / (has_parts ? group.size() : 1);
-  const int64_t count = part * (has_parts ? group.size() : 1);
-  const auto make_array = [&] {
-    return trial.shared ? group.empty({count}, trial.dtype) : empty({count}, trial.dtype);
-  };
-  const Tensor first = make_array();
-  const Tensor second = trial.in_place ? first : make_array();
-  const auto own_part = [&](const Tensor& array) {
-    return array.slice(0, group.rank() * part, (group.rank() + 1) * part);
-  };
-  const TensorView x = gathers(operation) ? own_part(first) : TensorView(first);
-  const CollectiveOptions options{
-      .op = trial.op,
-      .out = scatters(operation) ? own_part(second) : TensorView(second),
-      .algorithm = trial.algorithm};
-
-  const Tensor values = empty(x.shape, trial.dtype);
-  const auto store = store_for(trial.dtype);
-  for (int64_t i = 0; i < x.shape[0]; ++i) {
-    const int64_t value = value_at(group.rank(), i, trial.op);
-    store(values, i, static_cast<double>(value), value);
+  if (operation == barrier) {
+    const auto nothing = [] {};
+    return {.timing = time_on_group(group, nothing, [&] { group.barrier(); }), .algorithm = "-"};
   }
-  const auto write_input = [&] { std::memcpy(x.data, values.data, x.bytes()); };
-  const auto call = [&] { return group.collective(operation, x, 0, options); };
+  const bool has_parts = scatters(operation) || gathers(operation) || operation == all_to_all;
+  const int parts = has_parts ? group.size() : 1;
+  const int64_t part = bytes / size_of(trial.dtype) / parts;
+  const Buffers buffers(group, trial, part * parts);
+  const auto own_part_if = [&](bool is_part, const TensorView& array) {
+    return is_part ? array.slice(0, group.rank() * part, (group.rank() + 1) * part) : array;
+  };
+  const TensorView x = own_part_if(gathers(operation), buffers.input);
+  const TensorView out = own_part_if(scatters(operation), buffers.output);
+  const Tensor wanted = empty(out.shape, trial.dtype);
+  write_result(wanted, group, trial, part);
 
-  CollectiveOutcome outcome{count, time_on_group(group, write_input, [&] { call(); })};
-  std::memset(second.data, 0xFF, second.bytes());
-  write_input();
-  if (const auto result = call()) outcome.wrong = count_wrong(group, trial, *result, part);
+  const CollectiveOptions options{.op = trial.op, .out = out, .algorithm = trial.algorithm};
+  CollectiveOutcome outcome = time_and_check(group, x, out, wanted, trial.op, [&] {
+    return group.collective(operation, x, 0, options).has_value();
+  });
+  outcome.count = part * parts;
   outcome.algorithm = last_algorithm(group);
-  outcome.wrong = *group.all_reduce({&outcome.wrong, {1}}).as<int64_t>();
+  outcome.wrong = total_of(group, outcome.wrong);
   return outcome;
+}
+
+CollectiveOutcome try_send_recv(const Group& group, const CollectiveTrial& trial, int64_t bytes) {
+  const int64_t count = bytes / size_of(trial.dtype);
+  const int next = (group.rank() + 1) % group.size();
+  const int previous = (group.rank() + group.size() - 1) % group.size();
+  const Buffers buffers(group, trial, count);
+  const Tensor wanted = empty({count}, trial.dtype);
+  write_values(wanted, previous, 0, trial.op);
+
+  const std::array batch{Transfer{Transfer::send, buffers.input, next},
+                         Transfer{Transfer::recv, buffers.output, previous}};
+  const CollectiveOutcome outcome =
+      time_and_check(group, buffers.input, buffers.output, wanted, trial.op, [&] {
+        group.batch_send_recv(batch);
+        return true;
+      });
+  return {count, outcome.timing, total_of(group, outcome.wrong), "-"};
 }
 
 double bus_factor(Operation operation, int ranks) {

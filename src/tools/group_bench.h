@@ -34,6 +34,10 @@ struct CollectiveOutcome {
 
 CollectiveOutcome try_collective(const Group& group, const CollectiveTrial& trial, int64_t bytes);
 
+// Each rank sends to the next and receives from the one before, in one batch. Of the trial, only
+// the dtype and the arrays' placement apply.
+CollectiveOutcome try_send_recv(const Group& group, const CollectiveTrial& trial, int64_t bytes);
+
 // What turns bytes a second into the rate of one link, as nccl-tests defines its bus bandwidth.
 double bus_factor(Operation operation, int ranks);
 

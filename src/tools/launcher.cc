@@ -26,6 +26,7 @@ namespace plait {
 namespace {
 
 constexpr double kGraceSeconds = 3;
+constexpr int kCannotRun = 2;
 constexpr int kSignalStatus = 128;
 
 // For torch.distributed's store; Plait itself opens no port.
@@ -103,7 +104,7 @@ class Job {
     char nothing = 0;
     if (read(gate[0], &nothing, 1) != 0 || getppid() != launcher_) _exit(1);
     close(gate[0]);
-    int status = 1;
+    int status = kCannotRun;
     try {
       prepare_rank(rank, processes);
       sigprocmask(SIG_SETMASK, &old_mask_, nullptr);
@@ -125,8 +126,9 @@ class Job {
     set_num_threads(default_threads(threads_for(share, ranks_)));
     set("OMP_NUM_THREADS", num_threads(), false);
     for (const char* name : {"RANK", "LOCAL_RANK", "ROLE_RANK"}) set(name, rank);
-    for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"})
+    for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}) {
       set(name, ranks_);
+    }
     set("GROUP_RANK", 0);
     set("GROUP_WORLD_SIZE", 1);
     set("MASTER_ADDR", "127.0.0.1");
@@ -163,8 +165,9 @@ class Job {
                    strsignal(WTERMSIG(status)));
         note_failure(kSignalStatus + WTERMSIG(status));
       } else if (WEXITSTATUS(status) != 0) {
-        if (status_ == 0)
+        if (status_ == 0) {
           fmt::print(stderr, "plait: rank {} exited with status {}\n", rank, WEXITSTATUS(status));
+        }
         note_failure(WEXITSTATUS(status));
       }
     }

@@ -1,5 +1,6 @@
 #include "core/arithmetic.h"
 #include "kernels/reorder.h"
+#include "schedule/goal.h"
 #include "tools/group_bench.h"
 
 namespace plait {
@@ -68,7 +69,7 @@ std::vector<Block> expert_blocks(Operation operation, const Group& group, int64_
 LayerOutcome try_layer(const Group& group, const LayerTrial& trial, ColdWeights& weights,
                        int64_t rows) {
   const Operation operation = trial.operation;
-  const bool has_experts = operation >= dispatch_linear;
+  const bool has_experts = is_expert_layer(operation);
   const TensorView& values = weights.values();
   const int64_t depth = values.shape.back();
   const std::array<int, 2> grid = grid_for(operation, group.size());
@@ -83,8 +84,7 @@ LayerOutcome try_layer(const Group& group, const LayerTrial& trial, ColdWeights&
   LayerOptions options{
       .x_scale = options_for(x, x).x_scale, .counts = counts, .algorithm = trial.algorithm};
   if (operation == all_gather_linear_reduce_scatter) options.grid = grid;
-  const WeightView first = weights.next();
-  const Tensor result = group.layer(operation, x, first, options);
+  const Tensor result = group.layer(operation, x, weights.next(), options);
   LayerOutcome outcome{.rows = each * parts, .algorithm = last_algorithm(group)};
   options.out = result;
   outcome.timing = time_on_group(
@@ -100,11 +100,8 @@ LayerOutcome try_layer(const Group& group, const LayerTrial& trial, ColdWeights&
           x_of(block.ranks[i]).slice(0, block.first_row, block.first_row + block.rows.size()),
           side_by_side.slice(1, i * depth, (i + 1) * depth));
     }
-    const TensorView w(
-        has_experts ? values.slice(0, block.expert, block.expert + 1).data : values.data,
-        values.dtype, {result.shape[1], depth});
     outcome.is_right &= is_product(result.slice(0, block.rows.begin, block.rows.end), side_by_side,
-                                   w, first.packed != nullptr && first.packed->activations());
+                                   matrix_of(values, block.expert), weights.quantises_x());
   }
   outcome.is_right = *group.all_reduce({&outcome.is_right, {1}}, {.op = ReduceOp::min}).as<bool>();
   return outcome;

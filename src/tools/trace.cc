@@ -64,8 +64,9 @@ Trace::Data::Data(Schedule placed, const TraceOptions& options)
 
 std::string_view Trace::Data::role(int node) const {
   const auto ports = graph.ports_of(node);
-  if (graph.task(node).kind != TaskKind::copy || ports.empty())
+  if (graph.task(node).kind != TaskKind::copy || ports.empty()) {
     return name_of(graph.task(node).kind);
+  }
   return ports.front().sends ? "send" : "receive";
 }
 

@@ -64,7 +64,7 @@ std::vector<TunedCandidate> tune_linear(ColdWeights& weights, const TuneOptions&
 
   const Tensor expected = empty(out.shape, out.dtype);
   linear(x, w, options_for(x, expected));
-  if (!is_product(expected, x, weights.values(), problem.weights->format.quantises_x)) {
+  if (!is_product(expected, x, weights.values(), weights.quantises_x())) {
     fail("tune: linear gave a wrong result");
   }
   const int count = static_cast<int>(tilings.size());

@@ -25,7 +25,8 @@ struct TuneOptions {
   bool saves = true;
 };
 
-// Times tilings of one linear layer on the calling rank's threads, and returns them fastest first.
+// Times tilings of x times these weights on the calling rank's threads, and returns them fastest
+// first. Transposed weights stand for matmul, which runs the same product.
 // The model's choice stands unless another is clearly faster. Throws if a result is wrong, or
 // differs by a bit from another's.
 std::vector<TunedCandidate> tune_linear(ColdWeights& weights, const TuneOptions& options);

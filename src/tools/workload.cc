@@ -1,12 +1,12 @@
 #include "tools/workload.h"
 
 #include <charconv>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 
 #include "core/fail.h"
 #include "kernels/packing.h"
+#include "runtime/patience.h"
 
 namespace plait {
 namespace {
@@ -39,11 +39,28 @@ void fill_floats(const TensorView& array, uint64_t state) {
   }
 }
 
+// Of floats, int8 or int32.
+double element_of(const TensorView& array, int64_t index) {
+  switch (array.dtype) {
+    case DType::float64:
+      return array.as<double>()[index];
+    case DType::float32:
+      return array.as<float>()[index];
+    case DType::bfloat16:
+      return static_cast<float>(array.as<BFloat16>()[index]);
+    case DType::float16:
+      return static_cast<float>(array.as<Float16>()[index]);
+    case DType::int32:
+      return array.as<int32_t>()[index];
+    default:
+      return array.as<int8_t>()[index];
+  }
+}
+
 double seconds_of(int64_t calls, int index, FunctionRef<void(int)> run) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   for (int64_t call = 0; call < calls; ++call) run(index);
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  return time.count() / static_cast<double>(calls);
+  return watch.seconds() / static_cast<double>(calls);
 }
 
 }  // namespace
@@ -84,21 +101,16 @@ Tensor random_array(const Dims& shape, DType dtype, uint64_t seed) {
   return array;
 }
 
-double element_of(const TensorView& array, int64_t index) {
-  switch (array.dtype) {
-    case DType::float64:
-      return array.as<double>()[index];
-    case DType::float32:
-      return array.as<float>()[index];
-    case DType::bfloat16:
-      return static_cast<float>(array.as<BFloat16>()[index]);
-    case DType::float16:
-      return static_cast<float>(array.as<Float16>()[index]);
-    case DType::int32:
-      return array.as<int32_t>()[index];
-    default:
-      return array.as<int8_t>()[index];
-  }
+TensorView matrix_of(const TensorView& stack, int64_t index) {
+  if (stack.shape.size() == 2) return stack;
+  return {stack.slice(0, index, index + 1).data, stack.dtype, {stack.shape[1], stack.shape[2]}};
+}
+
+TensorView transposed(const TensorView& matrix) {
+  return {matrix.data,
+          matrix.dtype,
+          {matrix.shape[1], matrix.shape[0]},
+          {matrix.strides[1], matrix.strides[0]}};
 }
 
 bool is_product(const TensorView& result, const TensorView& x, const TensorView& w,
@@ -132,7 +144,7 @@ bool is_product(const TensorView& result, const TensorView& x, const TensorView&
   return true;
 }
 
-ColdWeights::ColdWeights(const WeightChoice& choice, const Dims& shape) {
+ColdWeights::ColdWeights(const WeightChoice& choice, const Dims& shape) : choice_(choice) {
   const bool is_quantised = kernels::is_quantised(choice.kind);
   values_ =
       random_array(shape, is_quantised ? DType::float32 : kernels::plain_dtype(choice.kind), 1);
@@ -140,9 +152,11 @@ ColdWeights::ColdWeights(const WeightChoice& choice, const Dims& shape) {
     return std::min(ceil_div(kColdBytes, std::max<int64_t>(bytes, 1)), kMostCopies);
   };
   if (choice.is_plain) {
+    if (choice.is_transposed) values_.strides = {1, shape[0]};
     while (std::ssize(plain_) < copies(values_.bytes())) {
-      std::memcpy(plain_.emplace_back(empty(shape, values_.dtype)).data, values_.data,
-                  values_.bytes());
+      Tensor& copy = plain_.emplace_back(empty(shape, values_.dtype));
+      copy.strides = values_.strides;
+      std::memcpy(copy.data, values_.data, values_.bytes());
     }
     return;
   }
@@ -159,6 +173,20 @@ WeightView ColdWeights::next() {
   ++turn_;
   return plain_.empty() ? WeightView(packed_[turn_ % packed_.size()])
                         : WeightView(plain_[turn_ % plain_.size()]);
+}
+
+Demand ColdWeights::demand_of(int64_t rows, DType x_dtype, int64_t matrices) const {
+  const TensorView matrix = matrix_of(values_, 0);
+  const int64_t bytes = plain_.empty() ? packed_.front().bytes() : values_.bytes();
+  const int64_t read = bytes / (values_.size() / matrix.size()) * matrices;
+  const bool has_integer_sums = x_dtype == DType::int8 || quantises_x();
+  return {.operations = 2.0 * static_cast<double>(rows) * static_cast<double>(matrix.size()),
+          .rate = !has_integer_sums                  ? &Limits::float_operations
+                  : choice_.kind == WeightKind::int4 ? &Limits::int4_operations
+                                                     : &Limits::int8_operations,
+          .x_bytes = rows * matrix.shape[1] * size_of(x_dtype),
+          .weight_bytes = read,
+          .weight_footprint = read * (std::ssize(plain_) + std::ssize(packed_))};
 }
 
 LinearOptions options_for(const TensorView& x, const TensorView& out) {
@@ -183,8 +211,9 @@ std::vector<Timing> time_in_turn(int count, double seconds, FunctionRef<void(int
   const auto rounds = static_cast<int>(std::clamp(seconds / first, 5.0, kRounds));
   std::vector<std::vector<double>> samples(count);
   for (int round = 0; round < rounds; ++round) {
-    for (int index = 0; index < count; ++index)
+    for (int index = 0; index < count; ++index) {
       samples[index].push_back(seconds_of(calls, index, run));
+    }
   }
   std::vector<Timing> timings;
   timings.reserve(count);

@@ -5,6 +5,7 @@
 
 #include "core/function_ref.h"
 #include "plait/linear.h"
+#include "tools/limits.h"
 
 // Generated operands, and the timing that `plait bench` and `plait tune` share.
 
@@ -17,13 +18,15 @@ struct WeightChoice {
   WeightKind kind;
   QuantizeOptions options;
   bool is_plain = false;
+  bool is_transposed = false;  // a plain matrix that lies as matmul's b does: [K, N] by rows
 };
 
 // Floats from -1 to 1, or any bits for another type. The same arguments give the same values.
 Tensor random_array(const Dims& shape, DType dtype, uint64_t seed);
 
-// An element of a dense array of floats, int8 or int32.
-double element_of(const TensorView& array, int64_t index);
+// One matrix of a dense stack, or the array itself if it is a matrix.
+TensorView matrix_of(const TensorView& stack, int64_t index);
+TensorView transposed(const TensorView& matrix);
 
 // Whether some of the result's elements, spread over all of it, are x times w transposed. All three
 // are dense, but for w, which may be transposed. The tolerance follows from the operands.
@@ -39,8 +42,12 @@ class ColdWeights {
   WeightView next();
   // What each stands for.
   const TensorView& values() const { return values_; }
+  bool quantises_x() const { return choice_.options.activations.has_value(); }
+  // Of a call in which so many rows meet so many of the weight's matrices between them.
+  Demand demand_of(int64_t rows, DType x_dtype, int64_t matrices) const;
 
  private:
+  WeightChoice choice_;
   Tensor values_;
   std::vector<PackedWeight> packed_;
   std::vector<Tensor> plain_;

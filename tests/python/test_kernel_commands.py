@@ -1,13 +1,12 @@
-"""plait kernels, plait tune, plait bench on one rank, and the file of tunings."""
+"""plait kernels, plait tune, and the file of tunings."""
 
 import csv
 import json
-import os
-import subprocess
 import sys
 
 import plait
 import pytest
+from ranks import command, finish, output_of
 
 TUNE = ["tune", "-m", "20", "-n", "300", "-k", "600", "--threads", "1", "--seconds", "0.05"]
 DIGEST = """
@@ -21,26 +20,13 @@ print(hashlib.sha256(y).hexdigest())
 """
 
 
-def python(*arguments, **environment):
-    return subprocess.run(
-        [sys.executable, *arguments],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-
-
-def command(*arguments):
-    result = python("-m", "plait", *arguments)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+def report_of(*arguments):
+    return output_of(command(*arguments))
 
 
 def digest(threads=1, **environment):
-    result = python("-c", DIGEST.format(threads=threads), **environment)
-    assert result.returncode == 0, result.stderr
-    return result.stdout, result.stderr
+    done = finish([sys.executable, "-c", DIGEST.format(threads=threads)], **environment)
+    return output_of(done), done.stderr
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +36,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_kernels_lists_the_catalog():
-    lines = command("kernels", "--kind", "linear", "--dtype", "bf16", "--layout", "row_major")
+    lines = report_of("kernels", "--kind", "linear", "--dtype", "bf16", "--layout", "row_major")
     expected = plait.kernels(kind="linear", dtype="bf16", layout="row_major")
     assert [line.split()[0] for line in lines.splitlines()[1:]] == [
         kernel.description.name for kernel in expected
@@ -61,7 +47,7 @@ def test_kernels_lists_the_catalog():
 def test_tuning_is_saved_and_a_bad_file_gives_one_warning(cache, tmp_path):
     untuned, warnings = digest()
     assert warnings == ""
-    report = command(*TUNE, "--weights", "fp16", "--csv", str(tmp_path / "all.csv"))
+    report = report_of(*TUNE, "--weights", "fp16", "--csv", str(tmp_path / "all.csv"))
     rows = list(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
     assert len(rows) > 10
     assert [line.split()[0] for line in report.splitlines()[2:12]] == [
@@ -89,8 +75,22 @@ def test_tuning_is_saved_and_a_bad_file_gives_one_warning(cache, tmp_path):
         assert str(path) in warnings
 
 
+def test_matmul_has_choices_of_its_own_beside_those_of_an_older_file(cache):
+    report_of(*TUNE, "--weights", "fp32-plain")
+    (path,) = cache.iterdir()
+    saved = json.loads(path.read_text())
+    (of_linear,) = saved["choices"]
+    older = {key: value for key, value in of_linear.items() if key != "transposed"}
+    path.write_text(json.dumps(saved | {"choices": [older]}))
+
+    report_of(*TUNE, "matmul")
+    kept, of_matmul = json.loads(path.read_text())["choices"]
+    assert kept == of_linear
+    assert (of_matmul["transposed"], of_matmul["n"], of_matmul["k"]) == (True, 300, 600)
+
+
 def test_a_dry_run_saves_nothing(cache):
-    assert "chosen" in command(*TUNE, "--weights", "int4-g32-a8", "--dry-run")
+    assert "chosen" in report_of(*TUNE, "--weights", "int4-g32-a8", "--dry-run")
     assert not cache.exists()
 
 
@@ -100,35 +100,17 @@ def test_bits_are_the_same_on_several_numa_nodes(nodes):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [
-        "linear -k 500 --weights int8-g32-a8 --dtype bf16",
-        "grouped_linear -k 200 --weights fp16-plain",
-        "matmul -k 50 --dtype int8",
-        "grouped_matmul -k 50",
-        "addr --dtype bf16",
-    ],
-)
-def test_bench_checks_its_results(arguments):
-    report = command(
-        "bench", *arguments.split(), "-m", "33", "-n", "300", "--threads", "1", "--csv"
-    )
-    (row,) = csv.DictReader(report.splitlines())
-    assert (row["m"], row["right"]) == ("33", "1")
-    assert float(row["microseconds"]) > 0
-
-
-@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("kernels --layout round", "round"),
         ("tune -m 0", "must be positive"),
         ("tune --weights bf16-g32", "cannot be 'g32'"),
-        ("bench matmul --weights int4", "--weights is for linear"),
-        ("bench linear -n -4", "-4"),
+        ("tune addr", "unknown operation to tune 'addr'; use one of linear, matmul"),
+        ("tune matmul --weights int4", "matmul takes no --weights"),
+        ("tune matmul --dtype int8", "not int8"),
     ],
 )
 def test_bad_arguments(arguments, message):
-    result = python("-m", "plait", *arguments.split())
+    result = command(*arguments.split())
     assert result.returncode == 2
     assert message in result.stderr

@@ -1,7 +1,6 @@
-#include "cli/schedule_files.h"
+#include "cli/read_flags.h"
 
 #include <charconv>
-#include <cstdio>
 
 #include "core/fail.h"
 
@@ -24,15 +23,6 @@ ReadOptions ReadFlags::options() const {
   }
   options.root = rank;
   return options;
-}
-
-void write_text(const std::string& path, std::string_view text) {
-  const bool is_file = !path.empty() && path != "-";
-  const std::string action = "write " + (is_file ? path : "the output");
-  FILE* file = is_file ? std::fopen(path.c_str(), "wb") : stdout;
-  if (file == nullptr) fail_system(action);
-  const bool is_written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if ((is_file ? std::fclose(file) : std::fflush(file)) != 0 || !is_written) fail_system(action);
 }
 
 }  // namespace plait::cli
