@@ -8,6 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "plait/tensor.h"
+#include "platform/first_fit.h"
 #include "platform/gpu.h"
 
 namespace plait {
@@ -23,20 +24,24 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 }
 
 std::shared_ptr<void> allocate_lasting(int64_t bytes) {
-  // About half of the last huge page that is touched goes unused, which is 2% of this many.
-  constexpr int64_t kSharedBytes = 24 * kHugePage;
   if (bytes < 64 * kKiB || bytes >= 2 * kHugePage) return allocate(bytes);
+  struct Arena {
+    // About half of the last huge page that is touched goes unused, which is 2% of this many.
+    enum : int64_t { kBytes = 24 * kHugePage };
+    std::shared_ptr<void> pages = allocate(kBytes);
+    FirstFit places{{0, kBytes}};
+  };
   // For each thread, as ranks that are threads may be on different nodes.
-  thread_local std::weak_ptr<void> newest;
-  thread_local int64_t used = 0;
-  std::shared_ptr<void> pages = newest.lock();
-  if (!pages || used + bytes > kSharedBytes) {
-    newest = pages = allocate(kSharedBytes);
-    used = 0;
+  thread_local std::list<std::weak_ptr<Arena>> arenas;
+  arenas.remove_if([](const auto& arena) { return arena.expired(); });
+  for (auto next = arenas.begin();; ++next) {
+    const auto arena = next != arenas.end() ? next->lock() : std::make_shared<Arena>();
+    if (next == arenas.end()) next = arenas.insert(next, arena);
+    const auto offset = arena ? arena->places.take(bytes, kCacheLine) : std::nullopt;
+    if (!offset) continue;
+    return {static_cast<std::byte*>(arena->pages.get()) + *offset,
+            [arena, offset = *offset](void*) { arena->places.give_back(offset); }};
   }
-  std::byte* data = static_cast<std::byte*>(pages.get()) + used;
-  used += round_up(bytes, kCacheLine);
-  return {pages, data};
 }
 
 struct Scratch::Kept : Workspace {

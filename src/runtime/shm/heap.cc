@@ -26,8 +26,8 @@ int64_t stretch_for(int ranks) {
 Heap::Heap(Descriptor file, int index, int ranks)
     : file_(std::move(file)),
       stretch_(stretch_for(ranks)),
-      first_(index * stretch_),
-      total_(ranks * stretch_) {}
+      total_(ranks * stretch_),
+      places_({index * stretch_, (index + 1) * stretch_}) {}
 
 Heap::~Heap() {
   if (base_ != nullptr) munmap(base_, total_);
@@ -41,33 +41,26 @@ std::byte* Heap::mapped() {
 std::shared_ptr<void> Heap::allocate(int64_t bytes) {
   const int64_t size = round_up(std::max<int64_t>(bytes, 1), getpagesize());
   std::byte* const base = mapped();
-  int64_t offset = first_;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [start, length] : taken_) {
-      if (start - offset >= size) break;
-      offset = round_up(start + length, size >= kHugePage ? kHugePage : 1);
-    }
-    if (size > first_ + stretch_ - offset) {
-      fail("empty: no room for {} more bytes in this rank's {} of shared memory", bytes, stretch_);
-    }
-    // Taking the pages now turns a lack of memory into an error here, not a signal later.
-    while (fallocate(file_.get(), 0, offset, size) != 0) {
-      if (errno != EINTR) fail_system(fmt::format("allocate {} bytes of shared memory", bytes));
-    }
-    taken_[offset] = size;
+  const auto offset = places_.take(size, size >= kHugePage ? kHugePage : 1);
+  if (!offset) {
+    fail("empty: no room for {} more bytes in this rank's {} of shared memory", bytes, stretch_);
+  }
+  std::shared_ptr<void> memory(base + *offset, [heap = shared_from_this(), offset = *offset,
+                                                size](void*) { heap->release(offset, size); });
+  // Taking the pages now turns a lack of memory into an error here, not a signal later.
+  while (fallocate(file_.get(), 0, *offset, size) != 0) {
+    if (errno != EINTR) fail_system(fmt::format("allocate {} bytes of shared memory", bytes));
   }
   // MADV_COLLAPSE, from Linux 6.1 on: by default shared memory gets huge pages in no other way.
   constexpr int kCollapse = 25;
-  if (size >= kHugePage) madvise(base + offset, size, kCollapse);  // only a hint
-  return {base + offset, [heap = shared_from_this(), offset](void*) { heap->release(offset); }};
+  if (size >= kHugePage) madvise(memory.get(), size, kCollapse);  // only a hint
+  return memory;
 }
 
-void Heap::release(int64_t offset) {
+void Heap::release(int64_t offset, int64_t size) {
   if (generation_ != fork_generation()) return;  // the pages are still the parent's
-  const std::lock_guard lock(mutex_);
-  const int64_t size = taken_.extract(offset).mapped();
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+  places_.give_back(offset);
 }
 
 std::optional<int64_t> Heap::offset_of(const void* data, int64_t bytes) const {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "platform/descriptor.h"
+#include "platform/first_fit.h"
 
 namespace plait {
 
@@ -28,16 +27,15 @@ class Heap : public std::enable_shared_from_this<Heap> {
  private:
   // Most groups never use the heap, so it takes address space only once one does.
   std::byte* mapped();
-  void release(int64_t offset);
+  void release(int64_t offset, int64_t size);
 
   Descriptor file_;
   int64_t stretch_;  // bytes for each rank
-  int64_t first_;
+
   int64_t total_;
   int generation_ = fork_generation();
   std::byte* base_ = nullptr;
-  std::mutex mutex_;
-  std::map<int64_t, int64_t> taken_;  // bytes, by offset
+  FirstFit places_;
 };
 
 }  // namespace plait
