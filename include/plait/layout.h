@@ -44,7 +44,14 @@ class Layout {
   // Throws if the index is out of range.
   int64_t offset(const Dims& index) const;
   // What one axis adds to an offset.
-  static int64_t offset_along(std::span<const Level> levels, int64_t index);
+  static int64_t offset_along(std::span<const Level> levels, int64_t index) {
+    int64_t offset = 0;
+    for (size_t level = levels.size(); level > 1; --level) {
+      offset += index % levels[level - 1].extent * levels[level - 1].stride;
+      index /= levels[level - 1].extent;
+    }
+    return levels.empty() ? 0 : offset + index * levels[0].stride;
+  }
   bool operator==(const Layout&) const = default;
 
  private:

@@ -55,13 +55,4 @@ int64_t Layout::offset(const Dims& index) const {
   return offset;
 }
 
-int64_t Layout::offset_along(std::span<const Level> levels, int64_t index) {
-  int64_t offset = 0;
-  for (size_t level = levels.size(); level > 1; --level) {
-    offset += index % levels[level - 1].extent * levels[level - 1].stride;
-    index /= levels[level - 1].extent;
-  }
-  return levels.empty() ? 0 : offset + index * levels[0].stride;
-}
-
 }  // namespace plait

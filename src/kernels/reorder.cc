@@ -6,7 +6,9 @@
 
 #include "core/arithmetic.h"
 #include "kernels/cuda/small_kernels.h"
-#include "kernels/panels.h"
+#include "kernels/tiling.h"
+#include "kernels/transpose.h"
+#include "platform/parallel.h"
 
 namespace plait::kernels {
 namespace {
@@ -17,6 +19,8 @@ constexpr int64_t kTile = 64;
 using Levels = std::span<const Layout::Level>;
 
 struct Axis {
+  bool is_plain() const { return from.size() == 1 && to.size() == 1; }
+
   int64_t length = 1;
   Levels from;
   Levels to;
@@ -24,11 +28,11 @@ struct Axis {
 
 // The offsets, in bytes, of a stretch of an axis.
 struct Offsets {
-  Offsets(const Axis& axis, int64_t first, int64_t step, int64_t size)
-      : count(std::min(kTile, ceil_div(axis.length - first, step))) {
+  Offsets(const Axis& axis, Range range, int64_t step, int64_t size)
+      : count(std::min(kTile, ceil_div(range.size(), step))) {
     for (int64_t i = 0; i < count; ++i) {
-      from[i] = Layout::offset_along(axis.from, first + i * step) * size;
-      to[i] = Layout::offset_along(axis.to, first + i * step) * size;
+      from[i] = Layout::offset_along(axis.from, range.begin + i * step) * size;
+      to[i] = Layout::offset_along(axis.to, range.begin + i * step) * size;
     }
   }
 
@@ -67,15 +71,17 @@ void copy_tile(const std::byte* from, std::byte* to, const Offsets& outer, const
 }
 
 bool is_plain_transposition(const Axis& outer, const Axis& inner) {
-  return outer.from.size() == 1 && outer.to.size() == 1 && inner.from.size() == 1 &&
-         inner.to.size() == 1 && outer.from[0].stride == 1 && inner.to[0].stride == 1;
+  return outer.is_plain() && inner.is_plain() && outer.from[0].stride == 1 &&
+         inner.to[0].stride == 1;
 }
 
-void copy_plane(const std::byte* from, std::byte* to, const Axis& outer, const Axis& inner,
-                int64_t size) {
-  if (size == 4 && is_plain_transposition(outer, inner)) {
-    return transpose_words(from, inner.from[0].stride * size, to, outer.to[0].stride * size,
-                           inner.length, outer.length);
+void copy_plane(const std::byte* from, std::byte* to, const Axis& outer, Range part,
+                const Axis& inner, int64_t size) {
+  if (size <= kMostTransposedSize && is_plain_transposition(outer, inner)) {
+    const int64_t to_stride = outer.to[0].stride * size;
+    return transpose({from + part.begin * size, inner.from[0].stride * size,
+                      to + part.begin * to_stride, to_stride, inner.length, part.size()},
+                     size);
   }
   const int64_t run = run_length(inner);
   const int64_t bytes = run * size;
@@ -85,21 +91,24 @@ void copy_plane(const std::byte* from, std::byte* to, const Axis& outer, const A
                     : bytes == 8  ? copy_tile<8>
                     : bytes == 32 ? copy_tile<32>
                                   : copy_tile<0>;
-  for (int64_t i = 0; i < outer.length; i += kTile) {
-    const Offsets outer_offsets(outer, i, 1, size);
+  for (int64_t i = part.begin; i < part.end; i += kTile) {
+    const Offsets outer_offsets(outer, {i, part.end}, 1, size);
     for (int64_t j = 0; j < inner.length; j += kTile * run) {
-      const Offsets inner_offsets(inner, j, run, size);
+      const Offsets inner_offsets(inner, {j, inner.length}, run, size);
       const int64_t last = std::min(run, inner.length - j - (inner_offsets.count - 1) * run);
       copy(from, to, outer_offsets, inner_offsets, bytes, last * size);
     }
   }
 }
 
-void copy_axes(const std::byte* from, std::byte* to, std::span<const Axis> axes, int64_t size) {
-  if (axes.size() == 2) return copy_plane(from, to, axes[0], axes[1], size);
-  for (int64_t i = 0; i < axes[0].length; ++i) {
+// `part` is of the first axis.
+void copy_axes(const std::byte* from, std::byte* to, std::span<const Axis> axes, Range part,
+               int64_t size) {
+  if (axes.size() == 2) return copy_plane(from, to, axes[0], part, axes[1], size);
+  for (int64_t i = part.begin; i < part.end; ++i) {
     copy_axes(from + Layout::offset_along(axes[0].from, i) * size,
-              to + Layout::offset_along(axes[0].to, i) * size, axes.subspan(1), size);
+              to + Layout::offset_along(axes[0].to, i) * size, axes.subspan(1), {0, axes[1].length},
+              size);
   }
 }
 
@@ -119,7 +128,15 @@ void copy_array(const void* from, void* to, const Dims& shape, int64_t size,
   };
   move_densest_last(axes, &Axis::to);
   move_densest_last(axes.first(axes.size() - 1), &Axis::from);
-  copy_axes(static_cast<const std::byte*>(from), static_cast<std::byte*>(to), axes, size);
+  // Threads share out the first axis that has a length.
+  const auto first =
+      std::find_if(axes.begin(), axes.end() - 2, [](const Axis& axis) { return axis.length > 1; });
+  const int64_t bytes = std::accumulate(shape.begin(), shape.end(), size, std::multiplies());
+  const int threads = threads_for(2 * static_cast<double>(bytes), num_threads());
+  parallel_for(threads, [&](int thread) {
+    copy_axes(static_cast<const std::byte*>(from), static_cast<std::byte*>(to), {first, axes.end()},
+              split(first->length, threads, thread), size);
+  });
 }
 
 }  // namespace

@@ -46,5 +46,18 @@ TEST_P(Reorder, PutsEachElementAtItsOffsetAndPadsWithZeros) {
   });
 }
 
+TEST_P(Reorder, TransposesLargeMatricesOnSeveralThreads) {
+  using enum DType;
+  for_each_seed(24, [](Random& random) {
+    set_num_threads(random.pick({1, 2, 3}));
+    const Dims shape{random.between(500, 700), random.between(300, 600)};
+    const Tensor x = empty(shape, random.pick({int8, int16, int32, int64}));
+    fill(x, [&](int64_t) { return random.between(-128, 127); });
+    const Tensor turned =
+        reorder(x, Layout::named("row_major", shape), Layout::named("column_major", shape));
+    EXPECT_TRUE(values_of({turned.data, x.dtype, shape, {1, shape[0]}}) == values_of(x));
+  });
+}
+
 }  // namespace
 }  // namespace plait

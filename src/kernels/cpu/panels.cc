@@ -7,52 +7,15 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/convert-inl.h"
+#include "kernels/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::kernels::HWY_NAMESPACE {
 namespace {
 
 // The loop moves cells: four 32-bit words along K, for each column of a panel.
-constexpr int kCellWords = 4;
-constexpr int kCellBytes = 4 * kCellWords;
+constexpr int kCellWords = kCellBytes / 4;
 using CellWords = Words[kCellWords];
-
-#if HWY_TARGET != HWY_SCALAR
-// 16 bytes from each of several places, `stride` apart.
-template <typename D>
-HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* from, [[maybe_unused]] int64_t stride) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return hn::BitCast(tag,
-                       hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(from)));
-  } else {
-    const hn::Half<D> half;
-    const std::byte* upper = from + hn::MaxLanes(half) / 4 * stride;
-    return hn::Combine(tag, load_blocks(half, upper, stride), load_blocks(half, from, stride));
-  }
-}
-#endif
-
-// From columns that are contiguous along K: a 4 x 4 transposition in each block of a vector.
-HWY_INLINE void load_transposed(const std::byte* from, [[maybe_unused]] int64_t column_stride,
-                                CellWords& words) {
-#if HWY_TARGET == HWY_SCALAR
-  std::memcpy(static_cast<void*>(words), from, kCellBytes);
-#else
-  const hn::ScalableTag<uint64_t> pairs;
-  PLAIT_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    words[i] = load_blocks(kWords, from + i * column_stride, 4 * column_stride);
-  }
-  const auto a = hn::BitCast(pairs, hn::InterleaveLower(kWords, words[0], words[1]));
-  const auto b = hn::BitCast(pairs, hn::InterleaveLower(kWords, words[2], words[3]));
-  const auto c = hn::BitCast(pairs, hn::InterleaveUpper(kWords, words[0], words[1]));
-  const auto d = hn::BitCast(pairs, hn::InterleaveUpper(kWords, words[2], words[3]));
-  words[0] = hn::BitCast(kWords, hn::InterleaveLower(pairs, a, b));
-  words[1] = hn::BitCast(kWords, hn::InterleaveUpper(pairs, a, b));
-  words[2] = hn::BitCast(kWords, hn::InterleaveLower(pairs, c, d));
-  words[3] = hn::BitCast(kWords, hn::InterleaveUpper(pairs, c, d));
-#endif
-}
 
 // From columns that lie side by side.
 template <typename Bits>
@@ -108,7 +71,7 @@ struct Packer {
       if constexpr (kStacked) {
         load_stacked<Bits>(from + column * kSize, stride, words);
       } else {
-        load_transposed(from + column * stride, stride, words);
+        load_transposed(kWords, from + column * stride, stride, words);
       }
       PLAIT_UNROLL
       for (int i = 0; i < kCellLines; ++i) store_line(words, i, column, lines + i * kLineBytes);
@@ -168,6 +131,10 @@ struct Packer {
           if (is_whole && is_transposed) {
             move_cell<false>(from, plain.column_stride, to);
           } else if (is_whole && plain.column_stride == kSize) {
+            // The runs are too short for the hardware to fetch them ahead.
+            PLAIT_UNROLL
+            for (int i = 0; i < kCellDepth; ++i)
+              __builtin_prefetch(from + (step + i) * plain.depth_stride);
             move_cell<true>(from, plain.depth_stride, to);
           } else {
             gather_cell(plain, from, rows.size(), HWY_MIN(kCellDepth, end - k), to);
@@ -181,32 +148,6 @@ struct Packer {
 };
 
 }  // namespace
-
-void transpose_cells(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
-                     int64_t rows, int64_t columns) {
-  // A band of rows fills whole cache lines of the target.
-  for (int64_t band = 0; band < rows; band += kPanelColumns) {
-    const int64_t end = HWY_MIN(band + kPanelColumns, rows);
-    for (int64_t column = 0; column < columns; column += kCellWords) {
-      const int64_t width = HWY_MIN(kCellWords, columns - column);
-      int64_t row = band;
-      for (; width == kCellWords && row + kLanes <= end; row += kLanes) {
-        CellWords words;
-        load_transposed(from + row * from_stride + 4 * column, from_stride, words);
-        PLAIT_UNROLL
-        for (int i = 0; i < kCellWords; ++i) {
-          hn::StoreU(words[i], kWords,
-                     reinterpret_cast<uint32_t*>(to + (column + i) * to_stride) + row);
-        }
-      }
-      for (; row < end; ++row) {
-        for (int64_t i = column; i < column + width; ++i) {
-          std::memcpy(to + i * to_stride + 4 * row, from + row * from_stride + 4 * i, 4);
-        }
-      }
-    }
-  }
-}
 
 void pack_lines_of_kind(const Weights& plain, int64_t expert, Range panels, Range depth,
                         std::byte* lines, int64_t panel_stride) {
@@ -224,12 +165,6 @@ HWY_AFTER_NAMESPACE();
 namespace plait::kernels {
 
 HWY_EXPORT(pack_lines_of_kind);
-HWY_EXPORT(transpose_cells);
-
-void transpose_words(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
-                     int64_t rows, int64_t columns) {
-  HWY_DYNAMIC_DISPATCH(transpose_cells)(from, from_stride, to, to_stride, rows, columns);
-}
 
 void pack_lines(const Weights& plain, int64_t expert, Range panels, Range depth, std::byte* lines,
                 int64_t panel_stride) {
