@@ -23,6 +23,10 @@ include(cmake/dependencies.cmake)
 
 # A contracted multiply-add would make a result's bits depend on the compiler's choices.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# g++ would clear each small struct with `rep stos`, which takes three times as long as a call.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>)
+endif()
 if(PLAIT_WERROR)
   add_compile_options(-Werror)
 endif()

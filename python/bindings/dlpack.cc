@@ -93,11 +93,16 @@ TensorView view_torch(const Torch& torch, nb::handle object, nb::object& keep_al
   return view_from(description);
 }
 
-// Torch may leave a conjugation or negation pending, which DLPack cannot express. Only the
-// imaginary part of a complex tensor is negated so, and asking costs as much as a small call.
+// Torch may leave a conjugation or negation pending, which DLPack cannot express. Asking costs as
+// much as a small call. Only the imaginary part of a complex tensor is negated so, and no two of
+// its elements are adjacent.
 bool has_pending_sign(nb::handle object, const TensorView& view) {
-  const bool is_complex = view.dtype >= DType::complex64;
-  if (!is_complex && view.size() > 1 && view.is_dense()) return false;
+  if (view.dtype < DType::complex64) {
+    for (int axis = 0; axis < view.shape.size(); ++axis) {
+      if (view.shape[axis] > 1 && view.strides[axis] == 1) return false;
+    }
+    if (view.size() == 0) return false;
+  }
   return object.attr("is_conj")().is(Py_True) || object.attr("is_neg")().is(Py_True);
 }
 

@@ -1,4 +1,4 @@
-#include <deque>
+
 
 #include "convert.h"
 #include "core/fail.h"
@@ -69,13 +69,15 @@ struct Matrices {
            Py_TYPE(sequence.ptr())->tp_name);
     }
     objects = nb::tuple(sequence);
+    arrays.reserve(objects.size());
+    views.reserve(objects.size());
     for (const nb::handle object : objects) {
       views.push_back(arrays.emplace_back(object, "grouped_matmul", argument).view());
     }
   }
 
   nb::tuple objects;
-  std::deque<Array> arrays;
+  std::vector<Array> arrays;
   std::vector<TensorView> views;
 };
 

@@ -12,22 +12,29 @@ int64_t step_bytes(const TensorView& view, int axis) {
   return view.shape[axis] > 1 ? std::abs(view.strides[axis]) * size_of(view.dtype) : 0;
 }
 
-// The addresses that a view spans, not counting the axes whose step is a multiple of `period`.
-Range span_of(const TensorView& view, int64_t period = 0) {
-  const auto first = reinterpret_cast<int64_t>(view.data);
-  Range span{first, first + size_of(view.dtype)};
+// The addresses that a view spans along the axes that count.
+template <typename Predicate>
+Range span_along(const TensorView& view, const Predicate& counts) {
+  Range reach;  // in elements
   for (int axis = 0; axis < view.shape.size(); ++axis) {
-    if (period != 0 && step_bytes(view, axis) % period == 0) continue;
-    const int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * size_of(view.dtype);
-    (reach < 0 ? span.begin : span.end) += reach;
+    const int64_t along = counts(axis) ? (view.shape[axis] - 1) * view.strides[axis] : 0;
+    reach = {reach.begin + std::min<int64_t>(along, 0), reach.end + std::max<int64_t>(along, 0)};
   }
-  return span;
+  const auto first = reinterpret_cast<int64_t>(view.data);
+  return {first + reach.begin * size_of(view.dtype), first + (reach.end + 1) * size_of(view.dtype)};
+}
+
+Range span_of(const TensorView& view) {
+  return span_along(view, [](int) { return true; });
 }
 
 // Whether the two keep to different parts of every stretch of `period` bytes.
 bool apart_within(const TensorView& a, const TensorView& b, int64_t period) {
-  const Range first = span_of(a, period);
-  const Range second = span_of(b, period);
+  const auto span_within = [&](const TensorView& view) {
+    return span_along(view, [&](int axis) { return step_bytes(view, axis) % period != 0; });
+  };
+  const Range first = span_within(a);
+  const Range second = span_within(b);
   const int64_t gap = ((second.begin - first.begin) % period + period) % period;
   return gap >= first.size() && gap + second.size() <= period;
 }
@@ -69,6 +76,28 @@ bool may_overlap(const TensorView& a, const TensorView& b) {
     }
   }
   return true;
+}
+
+OverlapIndex::OverlapIndex(std::span<const TensorView> views) : views_(views) {
+  for (size_t i = 0; i < views.size(); ++i) {
+    if (views[i].size() != 0) entries_.push_back({span_of(views[i]), i});
+  }
+  std::sort(entries_.begin(), entries_.end(),
+            [](const Entry& a, const Entry& b) { return a.span.begin < b.span.begin; });
+  for (size_t i = 1; i < entries_.size(); ++i) {
+    entries_[i].span.end = std::max(entries_[i].span.end, entries_[i - 1].span.end);
+  }
+}
+
+std::optional<size_t> OverlapIndex::find(const TensorView& other) const {
+  const Range span = span_of(other);
+  auto entry = std::partition_point(entries_.begin(), entries_.end(),
+                                    [&](const Entry& each) { return each.span.end <= span.begin; });
+  for (; entry != entries_.end() && entry->span.begin < span.end; ++entry) {
+    const TensorView& view = views_[entry->index];
+    if (&view != &other && may_overlap(view, other)) return entry->index;
+  }
+  return std::nullopt;
 }
 
 void check_output(std::string_view operation, const TensorView& out, const Dims& shape,

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
+#include "core/arithmetic.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -11,6 +15,23 @@ bool same_elements(const TensorView& a, const TensorView& b);
 
 // False only if they share no byte. Different columns of one matrix are told apart.
 bool may_overlap(const TensorView& a, const TensorView& b);
+
+// Many views, sorted by address, so that another need not be compared with each.
+class OverlapIndex {
+ public:
+  explicit OverlapIndex(std::span<const TensorView> views);
+  // One that may overlap `other`, which may be among them and does not count itself.
+  std::optional<size_t> find(const TensorView& other) const;
+
+ private:
+  struct Entry {
+    Range span;  // its end is the furthest of this entry and those before it
+    size_t index;
+  };
+
+  std::span<const TensorView> views_;
+  std::vector<Entry> entries_;
+};
 
 // Throws unless `out` can take a result of this shape and dtype: it is writable, and no two of its
 // elements share an address.

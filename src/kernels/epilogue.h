@@ -14,6 +14,8 @@ inline constexpr int64_t kPanelColumns = 16;
 // What turns sums into results: activation(sum + bias) + residual, rounded once. Its dtypes are
 // float32, bfloat16 or float16. Any out_dtype of four bytes takes the bits as they are.
 struct Epilogue {
+  // With no residual either, it then only converts.
+  bool has_no_terms() const { return bias == nullptr && activation == Activation::none; }
   // Contiguous, in the weight's own order of rows: for a gate, the gate's and then the up's.
   const void* bias = nullptr;
   DType bias_dtype = DType::float32;

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/product.h"
 #include "kernels/scheduler.h"
+#include "kernels/small_product.h"
 #include "platform/parallel.h"
 
 namespace plait::kernels {
@@ -16,8 +17,13 @@ RowBlock rows_of(const RowBlock& block, Range rows, DType x_dtype, const Epilogu
 }
 
 void multiply(std::span<const Product> products) {
-  if (!products.empty() && products.front().weights->device != kCpu)
+  if (!products.empty() && products.front().weights->device != kCpu) {
     return cuda::multiply(products);
+  }
+  if (are_small(products)) {
+    for (const Product& product : products) multiply_small(product);
+    return;
+  }
   const int available = num_threads();
   const Scheduler scheduler(products, available, available > 1 ? nodes_of_rank() : 1);
   parallel_for(scheduler.threads(), [&](int thread) {

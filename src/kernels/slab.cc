@@ -155,11 +155,12 @@ class SlabLoops {
   RowTerms* whole_rows() const { return x_.terms + segments_.count * x_.terms_stride; }
 
   // Sums that are results as they stand are made in their place, if no tile would write past it.
+  // Running totals are not: the result's rows may be misaligned, or share a few sets of the cache.
   bool sums_in_place(int64_t columns) const {
     const Epilogue& epilogue = slab_.product.epilogue;
-    return columns % kWidestTile == 0 && !is_quantised(weights_.format.kind) &&
-           size_of(epilogue.out_dtype) == 4 && epilogue.bias == nullptr &&
-           epilogue.activation == Activation::none && slab_.run.size() == 1 &&
+    return segments_.count == 1 && columns % kWidestTile == 0 &&
+           !is_quantised(weights_.format.kind) && size_of(epilogue.out_dtype) == 4 &&
+           epilogue.has_no_terms() && slab_.run.size() == 1 &&
            slab_.run[0].destination.residual == nullptr;
   }
 

@@ -21,12 +21,6 @@ constexpr int64_t kSmallOperand = 32 * kKiB;
 
 int64_t element_size(const Weights& weights) { return size_of(plain_dtype(weights.format.kind)); }
 
-bool wants_dots(const Problem& problem) {
-  const Weights& w = *problem.weights;
-  if (w.packed || is_quantised(w.format.kind) || w.depth_stride != element_size(w)) return false;
-  return w.depth >= 32 && (problem.rows <= kFewRows || w.columns <= 4);
-}
-
 // Few rows times a large plain weight whose columns lie side by side: it is best read a few of its
 // long runs at a time.
 bool walks_along_columns(const Problem& problem) {
@@ -58,6 +52,12 @@ Platform host_platform(int threads) {
       .l1_bytes = host_topology().l1_bytes > 0 ? host_topology().l1_bytes : 32 * kKiB,
       .l2_bytes = host_topology().l2_bytes > 0 ? host_topology().l2_bytes : 512 * kKiB};
   return {host.l1_bytes, host.l2_bytes, threads};
+}
+
+bool wants_dots(const Problem& problem) {
+  const Weights& w = *problem.weights;
+  if (w.packed || is_quantised(w.format.kind) || w.depth_stride != element_size(w)) return false;
+  return w.depth >= 32 && (problem.rows <= kFewRows || w.columns <= 4);
 }
 
 Segments segments_of(const Problem& problem) {

@@ -39,6 +39,7 @@ struct Tiling {
 };
 
 // These depend on the problem alone, because they fix its bits.
+bool wants_dots(const Problem& problem);
 Segments segments_of(const Problem& problem);
 bool can_run(const TileKernel& kernel, const Problem& problem);
 

@@ -201,8 +201,7 @@ void LayerWork::sum_rows(std::span<const Operand> sources, std::span<const Opera
   terms.resize(sources.size());
   const Target& target = targets.front();
   const kernels::Epilogue epilogue = epilogue_of_sums();
-  const bool only_rounds = epilogue.bias == nullptr && epilogue.activation == Activation::none &&
-                           target.result.residual == nullptr;
+  const bool only_rounds = epilogue.has_no_terms() && target.result.residual == nullptr;
   const bool has_blocks = size_of(wire) == 1;
   alignas(kCacheLine) float sums[kTileColumns];
   alignas(kCacheLine) float term[kTileColumns];

@@ -1,7 +1,5 @@
 #include "plait/matmul.h"
 
-#include <deque>
-
 #include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
@@ -70,14 +68,16 @@ class Pair {
 // The pairs run at once, so no result may touch another pair's arrays.
 void check_pairs_apart(std::span<const TensorView> a, std::span<const TensorView> b,
                        std::span<const TensorView> out) {
+  const OverlapIndex results(out);
   for (size_t i = 0; i < out.size(); ++i) {
-    for (size_t j = 0; j < out.size(); ++j) {
-      const char* other = may_overlap(out[i], a[j])              ? "a"
-                          : may_overlap(out[i], b[j])            ? "b"
-                          : j < i && may_overlap(out[i], out[j]) ? "out"
-                                                                 : nullptr;
-      if (other != nullptr) fail("grouped_matmul: out[{}] overlaps {}[{}]", i, other, j);
-    }
+    const auto check = [&](const TensorView& array, std::string_view name) {
+      if (const auto found = results.find(array)) {
+        fail("grouped_matmul: out[{}] overlaps {}[{}]", *found, name, i);
+      }
+    };
+    check(a[i], "a");
+    check(b[i], "b");
+    check(out[i], "out");
   }
 }
 
@@ -99,22 +99,23 @@ std::vector<Tensor> grouped_matmul(std::span<const TensorView> a, std::span<cons
     }
     check_pairs_apart(a, b, *options.out);
   }
-  std::deque<Pair> pairs;
+  const auto pairs = std::make_unique_for_overwrite<std::optional<Pair>[]>(a.size());
   std::vector<kernels::Product> products;
+  products.reserve(a.size());
   for (size_t i = 0; i < a.size(); ++i) {
     try {
       check_device("grouped_matmul", "a", a[i].device, a.front().device);
-      pairs.emplace_back("grouped_matmul", a[i], b[i], options.out_dtype,
-                         options.out ? &(*options.out)[i] : nullptr);
+      pairs[i].emplace("grouped_matmul", a[i], b[i], options.out_dtype,
+                       options.out ? &(*options.out)[i] : nullptr);
     } catch (const Error& error) {
       fail("{} (pair {})", error.what(), i);
     }
-    products.push_back(pairs.back().product());
+    products.push_back(pairs[i]->product());
   }
   kernels::multiply(products);
   std::vector<Tensor> results;
-  results.reserve(pairs.size());
-  for (Pair& pair : pairs) results.push_back(pair.finish());
+  results.reserve(a.size());
+  for (size_t i = 0; i < a.size(); ++i) results.push_back(pairs[i]->finish());
   return results;
 }
 

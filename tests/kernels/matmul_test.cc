@@ -1,5 +1,6 @@
 #include "plait/matmul.h"
 
+#include "plait/linear.h"
 #include "support.h"
 
 namespace plait {
@@ -89,6 +90,47 @@ TEST_P(Matmul, GroupedGivesEachPairsOwnBits) {
       EXPECT_EQ(values_of(out[i]), values_of(results[i])) << i;
     }
   });
+}
+
+// With a bias the product takes the main loop, and without one the way of small matrices.
+TEST_P(Matmul, SmallProductsHaveTheMainLoopsBits) {
+  for_each_seed(400, [](Random& random) {
+    const int64_t depth = random.size(80);
+    const int64_t columns = random.between(7, 60);
+    const Tensor x = random.reals({random.size(30), depth}, DType::float32);
+    const Tensor w = random.reals({columns, depth}, DType::float32);
+    const Tensor zeros = filled({columns}, DType::float32, -0.0);
+    EXPECT_TRUE(same_bits(linear(x, w), linear(x, w, {.bias = zeros})));
+  });
+}
+
+TEST_P(Matmul, GroupedRefusesJustTheResultsThatOverlap) {
+  for_each_seed(200, [](Random& random) {
+    // Squares at random places in one matrix, so that many lie between each other's rows.
+    const Tensor matrix = filled({12, 48}, DType::float32, 1);
+    std::vector<TensorView> squares;
+    std::vector<int64_t> places;
+    for (int i = 0; i < 12; ++i) {
+      const int64_t row = 2 * random.between(0, 5);
+      const int64_t column = 2 * random.between(0, 23);
+      squares.push_back(matrix.slice(0, row, row + 2).slice(1, column, column + 2));
+      places.push_back(48 * row + column);
+    }
+    const std::span all(squares);
+    const auto call = [&] {
+      grouped_matmul(all.subspan(4, 4), all.last(4), {.out = all.first(4)});
+    };
+    const auto is_shared = [&](int64_t place) {
+      return std::count(places.begin(), places.end(), place) > 1;
+    };
+    if (std::any_of(places.begin(), places.begin() + 4, is_shared)) {
+      EXPECT_THROW(call(), Error);
+    } else {
+      EXPECT_NO_THROW(call());
+    }
+  });
+  const std::vector<TensorView> same{filled({2, 2}, DType::float32, 1)};
+  EXPECT_THROW(grouped_matmul(same, same, {.out = same}), Error);
 }
 
 TEST_P(Matmul, Int8IsExactUpToTheLongestSum) {

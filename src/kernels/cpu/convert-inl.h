@@ -113,10 +113,15 @@ HWY_INLINE void store_floats(Floats values, Float16* to) {
   hn::StoreU(hn::BitCast(kNarrow<uint16_t>, narrow), kNarrow<uint16_t>, &to->bits);
 #endif
 }
-// For values from -128 to 127. The last bit of 1.5 * 2^23 weighs 1, so the addition rounds.
-HWY_INLINE void store_floats(Floats values, int8_t* to) {
+// To nearest, for magnitudes below 2^22. The last bit of 1.5 * 2^23 weighs 1, so the addition
+// rounds.
+HWY_INLINE Ints round_to_ints(Floats values) {
   const Floats anchor = hn::Set(kFloats, 0x1.8p23F);
-  store_narrow<int8_t>(hn::BitCast(kInts, values + anchor) - hn::BitCast(kInts, anchor), to);
+  return hn::BitCast(kInts, values + anchor) - hn::BitCast(kInts, anchor);
+}
+// For values from -128 to 127.
+HWY_INLINE void store_floats(Floats values, int8_t* to) {
+  store_narrow<int8_t>(round_to_ints(values), to);
 }
 // Overflow gives NaN, as the type has no infinity.
 HWY_INLINE void store_floats(Floats values, Float8E4M3* to) {
@@ -146,14 +151,14 @@ HWY_INLINE void copy_below(void* to, const void* from, size_t bytes) {
 template <typename T>
 HWY_INLINE Floats load_floats(const T* from, int64_t count) {
   T lanes[kLanes]{};
-  std::memcpy(lanes, from, count * sizeof(T));
+  copy_below<sizeof(lanes)>(lanes, from, count * sizeof(T));
   return load_floats(lanes);
 }
 template <typename T>
 HWY_INLINE void store_floats(Floats values, T* to, int64_t count) {
   T lanes[kLanes];
   store_floats(values, lanes);
-  std::memcpy(to, lanes, count * sizeof(T));
+  copy_below<sizeof(lanes)>(to, lanes, count * sizeof(T));
 }
 
 // Calls step(i) for each whole vector of `count` values, then step(i, rest) if some are left. A

@@ -12,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace plait::kernels::HWY_NAMESPACE {
 
-HWY_INLINE Floats fused_multiply_add(Floats a, Floats b, Floats sum) {
+template <typename Vector>
+HWY_INLINE Vector fused_multiply_add(Vector a, Vector b, Vector sum) {
 #if PLAIT_TARGET_IS_X86
   // Left to choose among the instruction's three forms, g++ copies and spills the sums.
   asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(b.raw), "v"(a.raw));
@@ -26,6 +27,12 @@ HWY_INLINE Floats fused_multiply_add(Floats a, Floats b, Floats sum) {
 template <typename T>
 HWY_INLINE void conceal(T& value) {
   asm volatile("" : "+r"(value));
+}
+
+// g++ finds that a function which only prefetches has no effect, and drops the call.
+HWY_INLINE void fetch(const void* address) {
+  conceal(address);
+  __builtin_prefetch(address);
 }
 
 // With no register to spare, loading a value again beats keeping it.

@@ -48,19 +48,23 @@ HWY_INLINE float int4_scale(const T* values, int64_t count) {
   return std::copysign(size, below - above);
 }
 
+// Returns the sum of the results, if they are integers.
 template <typename T, typename Quantised>
-HWY_INLINE void divide_and_round(const T* values, int64_t count, float scale, float least,
-                                 float largest, Quantised* quantised) {
+HWY_INLINE int32_t divide_and_round(const T* values, int64_t count, float scale, float least,
+                                    float largest, Quantised* quantised) {
   if (!(std::abs(scale) > 0)) {
     std::memset(static_cast<void*>(quantised), 0, count);
-    return;
+    return 0;
   }
+  Ints sums = hn::Zero(kInts);
   for_each_vector(count, [&](int64_t i, auto... rest) HWY_ATTR {
     const Floats ratio = load_floats(values + i, rest...) / hn::Set(kFloats, scale);
     const Floats clipped =
         hn::Min(hn::Max(ratio, hn::Set(kFloats, least)), hn::Set(kFloats, largest));
     store_floats(clipped, quantised + i, rest...);
+    sums = sums + round_to_ints(clipped);
   });
+  return hn::GetLane(hn::SumOfLanes(kInts, sums));
 }
 
 template <typename T>
@@ -123,26 +127,37 @@ template <typename T>
 HWY_INLINE int32_t pack_integers(const T* values, int64_t count, int64_t padded, float scale,
                                  RowForm form, std::byte* packed) {
   auto* bytes = reinterpret_cast<int8_t*>(packed) + (form == RowForm::byte_pairs ? padded : 0);
+  int32_t sum = 0;
   if constexpr (std::is_same_v<T, int8_t>) {
     std::copy_n(values, count, bytes);
+    sum = sum_of_bytes(values, count);
   } else {
-    divide_and_round(values, count, scale, -127, 127, bytes);
+    sum = divide_and_round(values, count, scale, -127, 127, bytes);
   }
   if (padded > count) std::fill(bytes + count, bytes + padded, 0);
-  const int32_t sum = sum_of_bytes(bytes, padded);
+
   if (form == RowForm::byte_pairs) widen_to_pairs(bytes, padded, packed);
   return sum;
 }
 
 template <typename T>
-void pack_row(const TileKernel& kernel, const WeightFormat& format, const Segments& segments,
-              const T* x, const PackedRows& packed, int64_t row) {
+void pack_row(const TileKernel& kernel, const WeightFormat format, const Segments segments,
+              const T* x, const PackedRows packed, int64_t row) {
   constexpr bool kIsFloat = !std::is_same_v<T, int8_t>;
   const bool is_grouped = format.group_size != 0;
+  const auto terms_of = [&](int64_t segment) -> RowTerms& {
+    return packed.terms[segment * packed.terms_stride + row];
+  };
   RowTerms whole;
   if constexpr (kIsFloat) {
     if (is_integer(kernel.row_form) && !is_grouped) {
       whole.scale = symmetric_scale(x, segments.total_depth, 127);
+    } else if (is_integer(kernel.row_form)) {
+      // A pass of its own, so that no group's divisions wait for its scale.
+      for (int64_t segment = 0; segment < segments.count; ++segment) {
+        const Range range = segments.range(segment);
+        terms_of(segment).scale = symmetric_scale(x + range.begin, range.size(), 127);
+      }
     }
   }
   std::byte* block = packed.data + row * packed.row_stride;
@@ -163,16 +178,16 @@ void pack_row(const TileKernel& kernel, const WeightFormat& format, const Segmen
         order_by_nibble(reinterpret_cast<float*>(place), padded);
       if (format.has_offsets) terms.sum = sum_of(values, range.size());
     } else {
-      if (kIsFloat && is_grouped) terms.scale = symmetric_scale(values, range.size(), 127);
+      if (kIsFloat && is_grouped) terms.scale = terms_of(segment).scale;
       const int32_t sum =
           pack_integers(values, range.size(), padded, terms.scale, kernel.row_form, place);
       terms.start = -kernel.weight_bias * sum;
       terms.sum = static_cast<float>(sum);
     }
     whole.sum += terms.sum;
-    if (packed.terms != nullptr) packed.terms[segment * packed.terms_stride + row] = terms;
+    if (packed.terms != nullptr) terms_of(segment) = terms;
   }
-  if (packed.terms != nullptr) packed.terms[segments.count * packed.terms_stride + row] = whole;
+  if (packed.terms != nullptr) terms_of(segments.count) = whole;
 }
 
 // The sum of two int32 may need 33 bits.

@@ -56,7 +56,7 @@ class TileLoop {
     TileLoop loop(tile);
     const bool has_groups = Atom::kMayHaveGroups && tile.headers != nullptr;
     each_total(tile, [&](int, int vector, float* total) HWY_ATTR {
-      if (column_of(vector) == 0) __builtin_prefetch(total, 1);
+      if (column_of(vector) == 0) fetch(total);
     });
     if (has_groups && tile.starts_sums) {
       each_total(tile,
@@ -207,8 +207,9 @@ class TileLoop {
     // The next tile's rows lie after these, and come from the L2 cache.
     if constexpr (!kIsInteger && Atom::kPrefetchLines > 1 && kLines > 1) {
       PLAIT_UNROLL
-      for (int at = 0; at < kRows * kLines * kLineOfX; at += kLineBytes)
+      for (int at = 0; at < kRows * kLines * kLineOfX; at += kLineBytes) {
         __builtin_prefetch(next_x_ + at);
+      }
       conceal(next_x_ += kRows * kLines * kLineOfX);
     }
     PLAIT_UNROLL
@@ -278,22 +279,15 @@ class TileLoop {
     }
   }
 
-  // A multiply-add by one, as its stores come evenly spaced.
-  static HWY_INLINE void add_to_totals(const Tile& tile, const Sums& sums, bool are_first) {
-    alignas(kLineBytes) static constexpr float kZeros[kPanelColumns] = {};
-    [[maybe_unused]] const Floats one = hn::BitCast(kFloats, constant<0x3F800000>());
-    const float* before = are_first ? kZeros : tile.sums;
-    const int64_t stride = are_first ? 0 : tile.sums_stride;
-    const int64_t panel_stride = are_first ? 0 : tile.sums_panel_stride;
+  // All loads come first: one that follows a store to a row 4 KiB away would wait for that store.
+  static HWY_INLINE void add_to_totals(const Tile& tile, Sums& sums, bool are_first) {
+    if (!are_first) {
+      each_total(tile, [&](int row, int vector, float* total) HWY_ATTR {
+        sums[row][vector] = sums[row][vector] + hn::BitCast(kValues, load_floats(total));
+      });
+    }
     each_total(tile, [&](int row, int vector, float* total) HWY_ATTR {
-      if (row != 0 && vector == 0) conceal(before += stride);
-      const Floats so_far =
-          load_floats(before + panel_of(vector) * panel_stride + column_of(vector));
-      if constexpr (kIsInteger) {
-        store_floats(hn::BitCast(kFloats, hn::BitCast(kInts, so_far) + sums[row][vector]), total);
-      } else {
-        store_floats(hn::MulAdd(sums[row][vector], one, so_far), total);
-      }
+      store_floats(hn::BitCast(kFloats, sums[row][vector]), total);
     });
   }
 

@@ -1,0 +1,93 @@
+#include "kernels/small_product.h"
+
+#include "kernels/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/small_product.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/registers-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::CappedTag<float, kLeastSmallColumns> kTag;
+constexpr int kWidth = hn::MaxLanes(kTag);
+
+// Some vectors of columns, from `column` on, for all rows. Nothing is padded: at the edges a vector
+// or a row is computed twice.
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_strip(const SmallMatrices& m, int64_t column) {
+  int64_t columns[kVectors];
+  PLAIT_UNROLL
+  for (int i = 0; i < kVectors; ++i) columns[i] = column + i * kWidth;
+  columns[kVectors - 1] = HWY_MIN(columns[kVectors - 1], m.columns - kWidth);
+  for (int64_t first = 0; first < m.rows; first += kRows) {
+    const float* a[kRows];
+    hn::Vec<decltype(kTag)> sums[kRows][kVectors];
+    PLAIT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      a[row] = m.a + HWY_MIN(first + row, m.rows - 1) * m.a_stride;
+      PLAIT_UNROLL
+      for (auto& sum : sums[row]) sum = hn::Zero(kTag);
+    }
+    const float* b = m.b;
+    for (int64_t k = 0; k < m.depth; ++k, b += m.b_stride) {
+      hn::Vec<decltype(kTag)> weights[kVectors];
+      PLAIT_UNROLL
+      for (int i = 0; i < kVectors; ++i) weights[i] = hn::LoadU(kTag, b + columns[i]);
+      PLAIT_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto x = hn::Set(kTag, a[row][k]);
+        PLAIT_UNROLL
+        for (int i = 0; i < kVectors; ++i)
+          sums[row][i] = fused_multiply_add(weights[i], x, sums[row][i]);
+        forget_loads();
+      }
+    }
+    PLAIT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      float* out = m.out + HWY_MIN(first + row, m.rows - 1) * m.out_stride;
+      PLAIT_UNROLL
+      for (int i = 0; i < kVectors; ++i) hn::StoreU(sums[row][i], kTag, out + columns[i]);
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_matrices(const SmallMatrices& matrices) {
+  const SmallMatrices m = matrices;  // a copy, which no store can alias
+  int64_t column = 0;
+  for (int64_t vectors = ceil_div(m.columns, kWidth); vectors > 0;) {
+    // One vector alone has the most loads for each multiply-add, so four are two and two.
+    const int64_t taken = vectors == 4 ? 2 : HWY_MIN(vectors, 3);
+    if (taken == 3) {
+      multiply_strip<4, 3>(m, column);
+    } else if (taken == 1) {
+      multiply_strip<8, 1>(m, column);
+    } else if (round_up(m.rows, 6) <= round_up(m.rows, 4)) {
+      multiply_strip<6, 2>(m, column);
+    } else {
+      multiply_strip<4, 2>(m, column);
+    }
+    vectors -= taken;
+    column += taken * kWidth;
+  }
+}
+
+}  // namespace plait::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::kernels {
+
+HWY_EXPORT(multiply_matrices);
+
+void multiply_small(const SmallMatrices& matrices) {
+  HWY_DYNAMIC_DISPATCH(multiply_matrices)(matrices);
+}
+
+}  // namespace plait::kernels
+#endif
