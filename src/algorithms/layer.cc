@@ -17,6 +17,7 @@ struct Product {
   int tile = 0;
   bool comes_from_afar = false;  // from another host
   bool goes_afar = false;
+  bool is_summed_here = false;  // on this host
 };
 
 struct Layer {
@@ -44,6 +45,7 @@ void add_product(Schedule& schedule, Layer& layer, Product product) {
 // Each term becomes a product in scratch, and those are summed in its place.
 void add_summed_products(Schedule& schedule, Layer& layer, Flow flow, int tile) {
   const Goal& goal = schedule.goal;
+  const int owner = owner_across_hosts(flow, layer.sums.size());
   for (Slice& term : flow.terms) {
     const Slice rows = term;
     // On the grid, rows go to the rank that has the result's columns of their slice of the weights.
@@ -54,7 +56,8 @@ void add_summed_products(Schedule& schedule, Layer& layer, Flow flow, int tile) 
     const bool goes_afar = std::any_of(flow.results.begin(), flow.results.end(), [&](Slice result) {
       return host_of(goal, result.rank) != host_of(goal, rank);
     });
-    add_product(schedule, layer, {rows, term, tile, false, goes_afar});
+    add_product(schedule, layer,
+                {rows, term, tile, false, goes_afar, host_of(goal, owner) == host_of(goal, rank)});
   }
   layer.sums.push_back(std::move(flow));
 }
@@ -92,7 +95,10 @@ void add_matmuls(Schedule& schedule, const std::vector<Product>& products, bool 
   for (const Product& product : products) {
     const bool comes = in_tiles && product.comes_from_afar;
     const bool goes = in_tiles && product.goes_afar;
-    Task& task = matmuls[{product.result.rank, comes, !goes, comes || goes ? product.tile : 0}];
+    // What is summed here before it goes has to wait for the others' terms, so it is made a tile
+    // later. Then the link starts sooner, and the last matmul leaves it only one trip to make.
+    const int turn = product.tile + (goes && product.is_summed_here ? 1 : 0);
+    Task& task = matmuls[{product.result.rank, comes, !goes, comes || goes ? turn : 0}];
     task.sources.push_back(product.rows);
     task.destinations.push_back(product.result);
   }
@@ -110,7 +116,9 @@ Schedule fused_layer(Goal goal, Route route, int tiles, bool whole_tiles) {
   Schedule schedule(std::move(goal));
   Layer layer = divide(schedule, tiles);
   for (Product& product : layer.products) {
-    if (whole_tiles) product.comes_from_afar = product.goes_afar = true;
+    if (!whole_tiles) continue;
+    product.comes_from_afar = product.goes_afar = true;
+    product.is_summed_here = false;
   }
   // In tiles, each stage has a queue of its own, so that none holds up the matmuls in queue 0.
   int last_queue = 0;

@@ -69,12 +69,14 @@ Stages through_owners(Schedule& schedule, const std::vector<Flow>& flows) {
   return stages;
 }
 
+int owner_across_hosts(const Flow& flow, size_t index) { return rank_in_turn(flow.results, index); }
+
 Stages through_hosts(Schedule& schedule, const std::vector<Flow>& flows) {
   Stages stages(4);
   for (size_t i = 0; i < flows.size(); ++i) {
     Flow flow = flows[i];
     if (flow.sums) {
-      const int owner = rank_in_turn(flow.results, i);
+      const int owner = owner_across_hosts(flow, i);
       sum_within_hosts(schedule, flow, owner, i, stages[0]);
       flow = stop_at(schedule, flow, owner, stages[1]);
     }

@@ -19,5 +19,7 @@ Stages through_owners(Schedule& schedule, const std::vector<Flow>& flows);
 
 // Each host sums its own terms, one rank sums the hosts, and one rank a host passes the result on.
 Stages through_hosts(Schedule& schedule, const std::vector<Flow>& flows);
+// The rank that sums the hosts, for the flow with that index.
+int owner_across_hosts(const Flow& flow, size_t index);
 
 }  // namespace plait
