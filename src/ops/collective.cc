@@ -208,7 +208,9 @@ void Collective::find_shared_arrays(Need& need) {
 void Collective::execute(Routine& routine) {
   if (device_ != kCpu)
     return cuda::run_collective(group_, routine, form_.header, form_.extents, arrays_, device_);
-  const bool visits = routine.executor.program().goal.shared_arrays;
+  const Goal& goal = routine.executor.program().goal;
+  arrays_.are_apart = !is_in_place_ && !goal.in_place;
+  const bool visits = goal.shared_arrays;
   if (visits) group_.monitor.begin_visit();
   routine.executor.run(form_.header, form_.extents, arrays_, form_.work);
   if (visits) group_.monitor.end_visit();

@@ -19,6 +19,7 @@ struct Arrays {
   Place own;
   int64_t input_stride = 0;  // bytes from row to row
   int64_t output_stride = 0;
+  bool are_apart = false;        // this rank's are known not to overlap
   const Place* peers = nullptr;  // by rank, for a schedule with shared arrays
 };
 
@@ -70,7 +71,7 @@ class BoundProgram {
     if (step.kind == Program::Step::matmul)
       return work_->matmul(sources, destinations, step.epilogue);
     if (sources.front().count == 0) return;
-    if (step.kind == Program::Step::copy) return work_->copy(sources.front(), destinations);
+    if (step.kind != Program::Step::reduce) return work_->copy(sources.front(), destinations);
     work_->reduce(sources, destinations, step.epilogue);
   }
 

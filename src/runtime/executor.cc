@@ -18,6 +18,7 @@ Executor::Executor(const ProvedSchedule& proof, int rank, Rounds& rounds, const 
 
 void Executor::run(const Header& header, const Extents& extents, const Arrays& arrays, Work& work) {
   prepare(extents, arrays, work);
+  are_arrays_apart_ = arrays.are_apart;
   for (int64_t round = 0; round < binding_.rounds; ++round) {
     turn_to(round);
     rounds_.begin(round == 0 ? &header : nullptr);
@@ -67,6 +68,9 @@ bool Executor::advance(int queue) {
         compute(step, rounds_);
         is_multiplying_ = false;
         break;
+      case Step::unload:
+        if (are_arrays_apart_) break;
+        [[fallthrough]];
       case Step::copy:
       case Step::reduce:
         compute(step, rounds_);
@@ -83,7 +87,7 @@ bool Executor::advance(int queue) {
         break;
       }
       case Step::await_sends:
-        for (size_t i = 0; i < sends_.size(); ++i) {
+        for (size_t i = 0; i < sends_.size() && !are_arrays_apart_; ++i) {
           if (sends_[i].is_done || !sends_[i].is_started) continue;
           blocked_on_ = program_.sends[i].peer;
           return next != first;
@@ -107,8 +111,9 @@ bool Executor::is_ready(const Step& step) {
 // A receive has its message's exact size only if the sender's header matches.
 void Executor::post_receives() {
   for (size_t i = 0; i < receives_.size(); ++i) {
-    const Program::Transfer& transfer = program_.receives[i];
+    Program::Transfer transfer = program_.receives[i];
     if (receives_[i].is_started || !rounds_.has_arrived(transfer.peer)) continue;
+    if (are_arrays_apart_ && transfer.landing >= 0) transfer.last_chunk = transfer.landing;
     const std::span<std::byte> bytes = bytes_of(transfer, rounds_);
     transport_->start_recv(transfer.peer, transfer.tag, bytes.data(), std::ssize(bytes),
                            &receives_[i].is_done);

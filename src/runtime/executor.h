@@ -33,6 +33,7 @@ class Executor : BoundProgram {
   Rounds& rounds_;
   Transport* transport_;
 
+  bool are_arrays_apart_ = false;
   bool is_multiplying_ = false;
   int blocked_on_ = 0;
   std::vector<size_t> next_steps_;

@@ -83,15 +83,16 @@ class Slots {
 struct End {
   std::vector<Chunk> chunks;  // empty if it is sent in place
   std::vector<Step> steps;    // before the task that receives, or after the one that sends
+  bool has_landing = false;
 };
 
 class Compiler {
  public:
-  Compiler(const ProvedSchedule& proof, Program& program, bool lends_input)
+  Compiler(const ProvedSchedule& proof, Program& program, bool lends_arrays)
       : schedule_(proof.schedule()),
         program_(program),
         slots_(schedule_),
-        lends_input_(lends_input) {
+        lends_arrays_(lends_arrays) {
     for (int rank = 0; rank < schedule_.goal.ranks; ++rank) survey(rank);
     for (const Message& message : proof.messages()) route(message);
     program.slots = slots_.most_used();
@@ -138,7 +139,11 @@ class Compiler {
               trades_.note_use(chunk.slot(), rank, slices == &task.destinations);
           }
         }
-        for (const Slice& destination : task.destinations) slots_.note_write(destination);
+        for (const Slice& destination : task.destinations) {
+          slots_.note_write(destination);
+          if (destination.buffer != Buffer::output || destination.rank != program_.rank) continue;
+          for (int i = 0; i < destination.count; ++i) ++output_writes_[destination.index + i];
+        }
       }
     }
   }
@@ -154,18 +159,33 @@ class Compiler {
     return chunks;
   }
 
-  // A layer's input may be strided, and a round's parts of several chunks lie apart.
-  bool can_be_lent(const Task& task) const {
-    return lends_input_ && !is_fused(schedule_.goal.operation) && !schedule_.goal.shared_arrays &&
-           task.kind == TaskKind::copy && task.destinations.size() == 1 &&
-           task.sources.front().buffer == Buffer::input && task.sources.front().count == 1;
+  // A layer's arrays may be strided, a custom schedule may write its input and read its output, and
+  // a round's parts of several chunks lie apart.
+  bool can_lend(const Task& task, const Slice& slice, Buffer buffer) const {
+    const Goal& goal = schedule_.goal;
+    return lends_arrays_ && !is_fused(goal.operation) && goal.operation != Operation::custom &&
+           !goal.shared_arrays && task.kind == TaskKind::copy && task.destinations.size() == 1 &&
+           slice.buffer == buffer && slice.count == 1;
+  }
+
+  const Task& task_at(const TaskId& id) const {
+    return schedule_.ranks[id.rank].queues[id.queue].tasks[id.step];
+  }
+
+  // A receive begins before its task's turn, which does no harm where no other task writes.
+  bool offer_landing(const Task& task, Program::Transfer& receive) {
+    const Slice& slice = task.destinations.front();
+    if (!can_lend(task, slice, Buffer::output) || output_writes_[slice.index] != 1) return false;
+    receive.landing = static_cast<int>(program_.chunks.size());
+    program_.chunks.push_back(slots_.chunks_of(slice).front());
+    return true;
   }
 
   void route(const Message& message) {
     const auto [from, to] = std::pair(message.sender, message.receiver);
-    const Task& task = schedule_.ranks[from.rank].queues[from.queue].tasks[from.step];
+    const Task& task = task_at(from);
     const bool goes_afar = host_of(schedule_.goal, from.rank) != host_of(schedule_.goal, to.rank);
-    const bool is_lent = goes_afar && can_be_lent(task);
+    const bool is_lent = goes_afar && can_lend(task, task.sources.front(), Buffer::input);
     has_lent_ |= is_lent && from.rank == program_.rank;
     const bool in_place = is_lent || slots_.can_be_sent_in_place(task, from.rank);
     const auto sent =
@@ -189,6 +209,7 @@ class Compiler {
         } else if (to.rank == program_.rank) {
           receiver.steps.push_back(
               add_transfer(Step::await_recv, {from.rank, tag, 0, count}, receiver.chunks[end - 1]));
+          receiver.has_landing = offer_landing(task_at(to), program_.receives.back());
         }
       }
     }
@@ -216,12 +237,14 @@ class Compiler {
     std::vector<std::vector<Chunk>> sources;
     std::vector<std::vector<Chunk>> destinations;
     std::vector<Step> sequel;
+    Step::Kind kind = task.kind == TaskKind::copy ? Step::copy : Step::reduce;
     for (int i = 0; i < std::ssize(task.sources); ++i) {
       const bool is_message = task.sources[i].buffer == Buffer::message;
       const End end =
           is_message ? received_.at({queue, step, i}) : End{slots_.chunks_of(task.sources[i])};
       for (const Step& wait : end.steps) emit(wait);
       sources.push_back(end.chunks);
+      if (end.has_landing) kind = Step::unload;
     }
     for (int i = 0; i < std::ssize(task.destinations); ++i) {
       const Slice& slice = task.destinations[i];
@@ -234,8 +257,7 @@ class Compiler {
       emit_work(Step::matmul, task.epilogue, joined(sources), joined(destinations));
     } else if (!destinations.empty()) {
       for (size_t i = 0; i < sources.front().size(); ++i) {
-        emit_work(task.kind == TaskKind::copy ? Step::copy : Step::reduce, task.epilogue,
-                  column(sources, i), column(destinations, i));
+        emit_work(kind, task.epilogue, column(sources, i), column(destinations, i));
       }
     }
     for (const Step& announcement : sequel) emit(announcement);
@@ -278,11 +300,12 @@ class Compiler {
   const Schedule& schedule_;
   Program& program_;
   Slots slots_;
-  bool lends_input_;
+  bool lends_arrays_;
   bool has_lent_ = false;
   Trades trades_;
   std::map<std::pair<int, int>, TaskId> signals_;  // by rank and tag
   std::map<std::pair<int, int>, int> tags_used_;   // by sender and receiver
+  std::map<int, int> output_writes_;               // by this rank's chunk
   // By this rank's queue, step and operand.
   std::map<std::tuple<int, int, int>, End> sent_;
   std::map<std::tuple<int, int, int>, End> received_;
@@ -291,9 +314,9 @@ class Compiler {
 
 }  // namespace
 
-Program::Program(const ProvedSchedule& proof, int rank, bool lends_input)
+Program::Program(const ProvedSchedule& proof, int rank, bool lends_arrays)
     : goal(proof.schedule().goal), rank(rank) {
-  const Compiler compiler(proof, *this, lends_input);
+  const Compiler compiler(proof, *this, lends_arrays);
 }
 
 }  // namespace plait

@@ -16,8 +16,8 @@ inline constexpr int kFormatCount = 3;
 // deadlocks, and the proof against races does not rest on its depth. Within a host the receiver
 // reads the sender's slots, after a flag; between hosts the transport fills slots of the receiver.
 struct Program {
-  // With `lends_input`, a collective's input goes to other hosts from where it lies.
-  Program(const ProvedSchedule& proof, int rank, bool lends_input = false);
+  // With `lends_arrays`, the transport is given a collective's input and output where it can be.
+  Program(const ProvedSchedule& proof, int rank, bool lends_arrays = false);
 
   struct Chunk {
     Slot slot() const { return {rank, type.format, index}; }
@@ -36,11 +36,14 @@ struct Program {
     int tag = 0;
     int last_chunk = 0;
     int count = 0;
+    // The chunk of the output that a receive may fill itself, unless that lies over the input.
+    int landing = -1;
   };
 
   struct Step {
     enum Kind : uint8_t {
       copy,
+      unload,  // a copy from a receive to its landing
       reduce,
       matmul,
       raise,

@@ -108,6 +108,7 @@ class Lowering {
         state.last_matmul = tick_;
         [[fallthrough]];
       case Step::copy:
+      case Step::unload:
       case Step::reduce:
         push(rank, {.kind = StreamOp::work, .stream = stream, .step = step});
         break;
