@@ -3,14 +3,18 @@
 #include <mpi.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <list>
+#include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "core/fail.h"
 #include "runtime/plugin.h"
+#include "runtime/remote.h"
 
 namespace plait {
 namespace {
@@ -25,6 +29,16 @@ void check(int status, std::string_view call) {
   MPI_Error_string(status, text.data(), &length);
   fail("{} failed: {}", call, text.data());
 }
+
+// A packet can cost as much as all the rest of a small call, so the first message that follows a
+// header rides along with it if it fits.
+struct Parcel {
+  static constexpr int64_t kRoom = 16 * kKiB;
+
+  Header header;
+  int64_t rider_tag = 0;  // 0 if there is none
+  std::array<std::byte, kRoom> rider;
+};
 
 // A communicator and its unfinished transfers.
 struct Channel {
@@ -47,7 +61,9 @@ struct Channel {
       bool* done = uses[i].done;
       const bool has_more = (kept > 0 && uses[kept - 1].done == done) ||
                             (i + 1 < uses.size() && uses[i + 1].done == done);
-      if (!has_more && !is_closed) *done = true;
+      if (has_more || is_closed) continue;
+      if (uses[i].parcel != nullptr) *uses[i].header = uses[i].parcel->header;
+      *done = true;
     }
     requests.resize(kept);
     uses.resize(kept);
@@ -68,12 +84,17 @@ struct Channel {
   struct Use {
     bool* done;
     bool is_recv;
+    // For a parcel that arrives, with the place for its header.
+    const Parcel* parcel = nullptr;
+    Header* header = nullptr;
   };
 
   MPI_Comm communicator = MPI_COMM_NULL;
   std::vector<MPI_Request> requests;
   std::vector<Use> uses;
   std::vector<int> finished;
+  std::map<int, Parcel> outgoing;  // by peer, as is the next
+  std::map<int, Parcel> incoming;
   bool is_closed = false;
   bool has_failed = false;
   std::shared_ptr<void> buffers;
@@ -109,23 +130,43 @@ class MpiTransport final : public Transport {
   ~MpiTransport() override { MpiTransport::close(nullptr, false); }
 
   void start_send(int peer, int tag, const void* data, int64_t bytes, bool* done) override {
-    in_pieces(bytes, {done, false}, [&](int64_t first, int size, MPI_Request* request) {
-      check(MPI_Isend(static_cast<const std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
-                      channel_->communicator, request),
-            "MPI_Isend");
-    });
+    const auto lock = enter();
+    if (tag == kHeaderTag) {
+      channel_->outgoing[peer].header = *static_cast<const Header*>(data);
+      held_headers_.emplace_back(peer, done);
+      return;
+    }
+    const auto held = std::find_if(held_headers_.begin(), held_headers_.end(),
+                                   [&](const HeldHeader& each) { return each.first == peer; });
+    if (held != held_headers_.end()) {
+      *done = tag >= kFirstMessageTag && bytes <= Parcel::kRoom;
+      send_parcel(*held, *done ? tag : 0, data, *done ? bytes : 0);
+      held_headers_.erase(held);
+      if (*done) return;
+    }
+    send(peer, tag, data, bytes, done);
   }
 
   void start_recv(int peer, int tag, void* data, int64_t bytes, bool* done) override {
-    in_pieces(bytes, {done, true}, [&](int64_t first, int size, MPI_Request* request) {
-      check(MPI_Irecv(static_cast<std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
-                      channel_->communicator, request),
-            "MPI_Irecv");
-    });
+    const auto lock = enter();
+    Parcel& parcel = channel_->incoming[peer];
+    if (tag == kHeaderTag) {
+      receive(peer, tag, &parcel, sizeof(Parcel),
+              {done, true, &parcel, static_cast<Header*>(data)});
+    } else if (tag >= kFirstMessageTag && tag == parcel.rider_tag) {
+      std::copy_n(parcel.rider.data(), bytes, static_cast<std::byte*>(data));
+      parcel.rider_tag = 0;
+      *done = true;
+    } else {
+      receive(peer, tag, data, bytes, {done, true});
+    }
   }
 
   void poll() override {
     const auto lock = enter();
+    for (; !held_headers_.empty(); held_headers_.pop_back()) {
+      send_parcel(held_headers_.back(), 0, nullptr, 0);
+    }
     channel_->poll();
   }
 
@@ -156,18 +197,42 @@ class MpiTransport final : public Transport {
   }
 
  private:
+  using HeldHeader = std::pair<int, bool*>;  // its peer, and its `done`
+
   static std::unique_lock<std::mutex> enter() {
     std::unique_lock lock(mutex);
     if (is_finalized) fail("MPI has been finalized");
     return lock;
   }
 
+  void send_parcel(const HeldHeader& held, int rider_tag, const void* rider, int64_t bytes) {
+    Parcel& parcel = channel_->outgoing[held.first];
+    parcel.rider_tag = rider_tag;
+    std::copy_n(static_cast<const std::byte*>(rider), bytes, parcel.rider.data());
+    send(held.first, kHeaderTag, &parcel, offsetof(Parcel, rider) + bytes, held.second);
+  }
+
+  void send(int peer, int tag, const void* data, int64_t bytes, bool* done) {
+    in_pieces(bytes, {done, false}, [&](int64_t first, int size, MPI_Request* request) {
+      check(MPI_Isend(static_cast<const std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
+                      channel_->communicator, request),
+            "MPI_Isend");
+    });
+  }
+
+  void receive(int peer, int tag, void* data, int64_t bytes, Channel::Use use) {
+    in_pieces(bytes, use, [&](int64_t first, int size, MPI_Request* request) {
+      check(MPI_Irecv(static_cast<std::byte*>(data) + first, size, MPI_BYTE, peer, tag,
+                      channel_->communicator, request),
+            "MPI_Irecv");
+    });
+  }
+
   // Over TCP, Open MPI sends up to 64 KiB at once. Longer messages each wait for an answer and then
   // share the link, so that a layer's first tile would arrive no sooner than its last.
   template <typename Start>
   void in_pieces(int64_t bytes, Channel::Use use, const Start& start) {
-    constexpr int64_t kPieceBytes = 63 << 10;
-    const auto lock = enter();
+    constexpr int64_t kPieceBytes = 63 * kKiB;
     int64_t first = 0;
     do {
       channel_->uses.push_back(use);
@@ -177,6 +242,7 @@ class MpiTransport final : public Transport {
   }
 
   Channel* channel_;
+  std::vector<HeldHeader> held_headers_;  // until the next send to that peer, or the next poll
 };
 
 void start_mpi() {
