@@ -68,11 +68,14 @@ class Layer {
     const int64_t widest = gated ? 2 * round_up(shape_.window_columns / 2, kernels::kPanelColumns)
                                  : shape_.window_columns;
     const int64_t pass = need_.on_gpu ? shape_.window_columns : columns_per_pass(widest);
+    const auto sum_bytes = [&](int64_t columns) {
+      return round_up(kernels::wire_bytes(options_.wire, columns), 4);
+    };
     Extents& extents = group_.extents;
     extents.row_bytes = {shape_.window_depth == 0 && !moves_scales()
                              ? 0
                              : LayerWork::row_bytes(x_.dtype, shape_.window_depth),
-                         round_up(kernels::wire_bytes(options_.wire, pass), 4), 0};
+                         sum_bytes(pass), 0};
     const Arrays arrays{{static_cast<std::byte*>(const_cast<void*>(first().input().x)), nullptr},
                         first().input().x_stride * size_of(x_.dtype)};
     if (need_.on_gpu) {
@@ -87,6 +90,8 @@ class Layer {
     int64_t column = 0;
     do {
       work.columns = {std::min(column, own_columns), std::min(column + pass, own_columns)};
+      // Rows travel whole, and the last pass may be narrower.
+      if (column > 0) extents.row_bytes[1] = sum_bytes(std::min(pass, widest - column));
       executor.run(header_, extents, arrays, work);
     } while ((column += pass) < widest);
     if (options_.norm) normalise();
