@@ -21,19 +21,19 @@ class Case(NamedTuple):
 class Draw:
     """Random sizes and operands, the same on every rank but for their values."""
 
-    def __init__(self, seed: int, scale: float, is_large: bool, interface: str) -> None:
+    def __init__(
+        self, seed: int, is_large: bool, interface: str, rows_by: float = 1, sides_by: float = 1
+    ) -> None:
         self.random = random.Random(seed)
-        self.scale, self.is_large, self.interface = scale, is_large, interface
+        self.is_large, self.interface = is_large, interface
+        self.rows_by, self.sides_by = rows_by, sides_by
 
     def rows(self) -> int:
-        return (
-            round(self.random.randint(40, 200) * self.scale)
-            if self.is_large
-            else self.random.randint(2, 7)
-        )
+        return round(self.random.randint(*(40, 200) if self.is_large else (2, 7)) * self.rows_by)
 
     def side(self) -> int:
-        return self.random.randint(500, 1500) if self.is_large else self.random.randint(8, 60)
+        bounds = (500, 1500) if self.is_large else (8, 60)
+        return round(self.random.randint(*bounds) * self.sides_by)
 
     def given(self, tensor: torch.Tensor) -> Any:
         """The tensor's own memory, as the kind of array that is being surveyed."""

@@ -1,10 +1,13 @@
 """What is timed as a whole process: imports, the launcher, and C++ through `plait bench`."""
 
 import csv
+import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from cases import Case, Draw
 
@@ -12,7 +15,12 @@ PLAIT = [sys.executable, "-m", "plait"]
 
 
 def run(*command: str) -> str:
-    return subprocess.check_output(command, text=True)
+    return subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+
+
+def on_two_ranks(script: str, seed: int) -> Any:
+    """What its first rank prints as JSON."""
+    return json.loads(run(*PLAIT, "run", "-n", "2", "--", sys.executable, script, f"--seed={seed}"))
 
 
 def starts() -> Iterator[Case]:

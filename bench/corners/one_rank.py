@@ -9,6 +9,7 @@ import torch
 from cases import Case, Draw, name_of, tensor
 from torch.nn import functional
 
+INTERFACES = ("NumPy", "torch", "plait.torch")
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
 
@@ -177,3 +178,7 @@ def modules(draw: Draw) -> Iterator[Case]:
             partial(stock, x),
             "nn.Linear",
         )
+
+
+def cases(draw: Draw) -> Iterator[Case]:
+    return modules(draw) if draw.interface == "plait.torch" else operations(draw)

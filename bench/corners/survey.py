@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import statistics
-import sys
 import time
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +11,6 @@ import commands
 import one_rank
 import plait
 import torch
-import torch.distributed as dist
 import two_ranks
 from cases import Case, Draw, check
 
@@ -45,40 +43,28 @@ def measure(interface: str, cases: Iterable[Case], group: plait.Group) -> Iterat
         yield interface, case.name, own, case.peer_name, peer
 
 
-def draws(given: argparse.Namespace, interface: str) -> list[Draw]:
-    return [Draw(given.seed, given.scale, is_large, interface) for is_large in (False, True)]
+def draws(seed: int, interface: str) -> list[Draw]:
+    return [Draw(seed, is_large, interface) for is_large in (False, True)]
 
 
-def on_one_rank(given: argparse.Namespace) -> Iterator[Row]:
-    for interface in ("NumPy", "torch", "plait.torch"):
-        cases = one_rank.modules if interface == "plait.torch" else one_rank.operations
-        for draw in draws(given, interface):
-            yield from measure(interface, cases(draw), plait.init())
+def on_one_rank(seed: int) -> Iterator[Row]:
+    for interface in one_rank.INTERFACES:
+        for draw in draws(seed, interface):
+            yield from measure(interface, one_rank.cases(draw), plait.init())
 
 
-def as_a_rank(given: argparse.Namespace) -> Iterator[Row]:
-    # Under the usual policy Gloo's threads stall for a time slice at a time.
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    group = plait.init()
-    torch.manual_seed(group.rank)
-    dist.init_process_group("gloo")
-    backend = dist.new_group(backend="plait")
-    for interface in ("NumPy", "torch", "torch.distributed", "plait.torch"):
-        for draw in draws(given, interface):
-            if interface != "plait.torch":
-                through = backend if interface == "torch.distributed" else None
-                yield from measure(interface, two_ranks.collectives(draw, group, through), group)
-            if interface != "torch.distributed":
-                yield from measure(interface, two_ranks.layers(draw, group), group)
-    yield from measure("torch", two_ranks.beginnings(group), group)
-    dist.destroy_process_group()
+def as_a_rank(seed: int) -> Iterator[Row]:
+    with two_ranks.joined() as (group, backend):
+        for interface in two_ranks.INTERFACES:
+            for draw in draws(seed, interface):
+                yield from measure(interface, two_ranks.cases(draw, group, backend), group)
+        yield from measure("torch", two_ranks.beginnings(group), group)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=int(time.time()), help="of the shapes")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the large cases' rows")
-    parser.add_argument("--threads", type=int, default=1, help="of each rank")
+    parser.add_argument("--threads", type=int, default=1, help="of the part on one rank")
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--worst", type=int, default=30, help="how many to list")
     given = parser.parse_args()
@@ -86,16 +72,15 @@ def main() -> None:
     torch.set_grad_enabled(False)
     plait.set_num_threads(given.threads)
     if "RANK" in os.environ:
-        rows = list(as_a_rank(given))
+        rows = list(as_a_rank(given.seed))
         return print(json.dumps(rows)) if os.environ["RANK"] == "0" else None
 
-    rows = list(on_one_rank(given)) if "one-rank" in given.parts else []
+    rows = list(on_one_rank(given.seed)) if "one-rank" in given.parts else []
     if "two-ranks" in given.parts:
-        again = [sys.executable, __file__, f"--seed={given.seed}", f"--scale={given.scale}"]
-        rows += json.loads(commands.run(*commands.PLAIT, "run", "-n", "2", "--", *again))
+        rows += commands.on_two_ranks(__file__, given.seed)
     if "commands" in given.parts:
         rows += measure("command line", commands.starts(), plait.init())
-        for name, own, limit in commands.from_cpp(draws(given, "C++")[1]):
+        for name, own, limit in commands.from_cpp(Draw(given.seed, True, "C++")):
             rows.append(("C++", name, own, "the machine's limit", limit))
 
     rows.sort(key=lambda row: row[4] / row[2])

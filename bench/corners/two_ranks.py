@@ -1,6 +1,8 @@
 """The operations on a group of two, beside Gloo."""
 
+import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ import torch.distributed as dist
 from cases import Case, Draw, name_of, tensor
 from torch.nn.functional import linear
 
+INTERFACES = ("NumPy", "torch", "torch.distributed", "plait.torch")
 OPS = {
     "sum": dist.ReduceOp.SUM,
     "prod": dist.ReduceOp.PRODUCT,
@@ -159,3 +162,23 @@ def beginnings(group: plait.Group) -> Iterator[Case]:
         with_gloo,
         "Gloo",
     )
+
+
+def cases(draw: Draw, group: plait.Group, backend: Any) -> Iterator[Case]:
+    through_backend = draw.interface == "torch.distributed"
+    if draw.interface != "plait.torch":
+        yield from collectives(draw, group, backend if through_backend else None)
+    if not through_backend:
+        yield from layers(draw, group)
+
+
+@contextmanager
+def joined() -> Iterator[tuple[plait.Group, Any]]:
+    """This rank's group, and its process group on Plait. The default one is Gloo's."""
+    # Under the usual policy Gloo's threads stall for a time slice at a time.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    group = plait.init()
+    torch.manual_seed(group.rank)
+    dist.init_process_group("gloo")
+    yield group, dist.new_group(backend="plait")
+    dist.destroy_process_group()
