@@ -34,7 +34,7 @@ constexpr std::array<Algorithm, 11> kAlgorithms{{
     {"one_shot", one_shot, ~set_of(custom), Planned::always},
     {"two_shot", two_shot, set_of(all_reduce, reduce, broadcast, linear_all_reduce),
      Planned::always},
-    {"direct", direct, set_of(all_reduce, reduce, broadcast), Planned::always},
+    {"direct", direct, set_of(all_reduce, reduce, broadcast, all_gather), Planned::always},
     {"hierarchical", hierarchical,
      set_of(all_reduce, reduce, reduce_scatter, all_gather, broadcast) | kLayers,
      Planned::across_hosts},

@@ -19,11 +19,17 @@ using enum Operation;
 // From here on, the copy that shared arrays save outweighs a round to find out about them.
 constexpr int64_t kWorthSharingBytes = 32 * kKiB;
 // Two ranks that trade all their slots move data sooner through the window, as long as it is
-// cached.
+// cached. A gather is soon better off writing straight to its peer.
 constexpr int64_t kWorthSharingInPairBytes = 16 * kMiB;
+constexpr int64_t kWorthGatheringInPairBytes = kMiB;
 // An output this large would only push the window out of the caches.
 constexpr int64_t kStreamingBytes = 8 * kMiB;
 constexpr int64_t kUnreachable = -1;
+
+int64_t least_bytes_worth_sharing(Operation operation, int ranks) {
+  if (ranks != 2 || is_rooted(operation)) return kWorthSharingBytes;
+  return operation == all_gather ? kWorthGatheringInPairBytes : kWorthSharingInPairBytes;
+}
 
 bool has_only_shapes(const CollectiveOptions& options) {
   return options.algorithm.empty() && options.counts.empty() && options.displacements.empty() &&
@@ -82,10 +88,10 @@ void Collective::work_out_form(const TensorView& x, int root, DType out_dtype) {
   form_.output_bytes =
       form_.has_output ? TensorView(nullptr, out_dtype, form_.out_shape).bytes() : 0;
   const int64_t longest = *std::max_element(extents.block_rows.begin(), extents.block_rows.end());
-  const bool trades_all = members.size() == 2 && !is_rooted(operation_);
+
   form_.is_worth_sharing =
       members.size() > 1 &&
-      longest * size_of(x.dtype) >= (trades_all ? kWorthSharingInPairBytes : kWorthSharingBytes);
+      longest * size_of(x.dtype) >= least_bytes_worth_sharing(operation_, members.size());
   form_.work.reset({x.dtype, accumulator, out_dtype},
                    {options_.op, options_.op == ReduceOp::avg ? members.size() : 1},
                    form_.output_bytes >= kStreamingBytes);

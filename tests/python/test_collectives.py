@@ -95,6 +95,24 @@ def test_shared_arrays_are_read_in_place_and_outlive_their_group():
         assert reason.startswith("all_reduce: direct on shared arrays: the model predicts one_shot")
 
 
+@pytest.mark.cpu_only("no schedule shares arrays on a GPU")
+@pytest.mark.parametrize("where", ["aa", "aaa"])
+def test_a_gather_writes_straight_into_shared_outputs(where):
+    counts = [300_001, 7, 0][: len(where)]
+    whole = np.arange(sum(counts), dtype=np.float32)
+
+    def body(group):
+        out, x = group.empty(len(whole), "float32"), group.empty(counts[group.rank], "float32")
+        own = slice(sum(counts[: group.rank]), sum(counts[: group.rank + 1]))
+        for given in (x, out[own]):
+            out[:] = -1
+            given[:] = whole[own]
+            assert_same(group.all_gather(given, counts, out=out), whole)
+            assert group.explain().startswith("all_gather: direct on shared arrays")
+
+    on_ranks(where, body)
+
+
 @pytest.mark.parametrize("where", [4, "aaaa", "abab"])
 def test_counts_may_be_uneven_and_empty(where):
     counts = [3, 0, 40_000, 1]
