@@ -22,14 +22,7 @@ CollectiveCall::CollectiveCall(std::string_view name, handle x_object,
   options.send_counts = take_counts(keywords.send_counts, "send_counts", send_counts);
   options.recv_counts = take_counts(keywords.recv_counts, "recv_counts", recv_counts);
   if (keywords.root) root = to_int(keywords.root, name, "root");
-  if (keywords.op) {
-    const std::string_view op = to_text(keywords.op, name, "op");
-    try {
-      options.op = parse_reduce_op(op);
-    } catch (const Error& error) {
-      fail("{}: {}", name, error.what());
-    }
-  }
+  if (keywords.op) options.op = to_named(keywords.op, name, "op", parse_reduce_op);
   if (is_given(keywords.algorithm))
     options.algorithm = to_text(keywords.algorithm, name, "algorithm");
   if (keywords.out_dtype) options.out_dtype = to_dtype(keywords.out_dtype, name, "out_dtype");

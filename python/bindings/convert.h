@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fail.h"
 #include "plait/tensor.h"
 
 // Arguments arrive as plain handles and are converted here, so that a bad one is a plait.Error
@@ -20,6 +21,18 @@ int to_int(nb::handle object, std::string_view operation, std::string_view argum
 double to_number(nb::handle object, std::string_view operation, std::string_view argument);
 // Good while the object lives.
 std::string_view to_text(nb::handle object, std::string_view operation, std::string_view argument);
+
+// A name, as `parse` reads it.
+template <typename Parse>
+auto to_named(nb::handle object, std::string_view operation, std::string_view argument,
+              const Parse& parse) {
+  const std::string_view name = to_text(object, operation, argument);
+  try {
+    return parse(name);
+  } catch (const Error& error) {
+    fail("{}: {}", operation, error.what());
+  }
+}
 
 // A sequence or array of integers. Nested ones are flattened row by row.
 std::vector<int64_t> to_integers(nb::handle object, std::string_view operation,

@@ -50,12 +50,11 @@ LayerCall::LayerCall(std::string_view name, handle x_object, handle w_object,
     options.algorithm = to_text(keywords.algorithm, name, "algorithm");
 }
 
-nb::object LayerCall::wrap(const LayerResult& result, const Array& like, handle out) {
+nb::object LayerCall::wrap(const LayerResult& result, const Array& like, handle out,
+                           const std::optional<TensorView>& out_view) {
   nb::object first = result_or_out(result, like, out);
   // An expert layer's `out` may have spare rows.
-  if (!out.is_none() && result.shape.size() == 2 && PyObject_Length(out.ptr()) > result.shape[0]) {
-    first = out[nb::slice(result.shape[0])];
-  }
+  if (out_view && out_view->shape != result.shape) first = out[nb::slice(result.shape[0])];
   if (!result.second) return first;
   return nb::make_tuple(first, like.wrap(*result.second));
 }
@@ -68,7 +67,7 @@ nb::object layer(const Group& group, Operation operation, handle x, handle w,
   const auto call = converted(group, name, [&] { return LayerCall(name, x, w, linear, keywords); });
   const LayerResult result = without_gil(
       [&] { return group.layer(operation, call.x.view(), call.w.view(), call.options); });
-  return LayerCall::wrap(result, call.x, linear.out);
+  return LayerCall::wrap(result, call.x, linear.out, call.options.out);
 }
 
 bool is_list(handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }

@@ -22,7 +22,8 @@ struct LayerCall {
             const LayerKeywords& keywords);
 
   // The result as Python is to see it.
-  static nb::object wrap(const LayerResult& result, const Array& like, nb::handle out);
+  static nb::object wrap(const LayerResult& result, const Array& like, nb::handle out,
+                         const std::optional<TensorView>& out_view);
 
   Array x;
   WeightArgument w;

@@ -41,12 +41,7 @@ LinearOptionsArgument::LinearOptionsArgument(const LinearKeywords& keywords, con
                .out_dtype = to_dtype(keywords.out_dtype, operation, "out_dtype"),
                .out = view_of(out_)} {
   if (!keywords.activation.is_none()) {
-    const std::string_view name = to_text(keywords.activation, operation, "activation");
-    try {
-      options_.activation = parse_activation(name);
-    } catch (const Error& error) {
-      fail("{}: {}", operation, error.what());
-    }
+    options_.activation = to_named(keywords.activation, operation, "activation", parse_activation);
   }
   if (options_.out_dtype && !out_) x.check_can_return(*options_.out_dtype, operation);
 }

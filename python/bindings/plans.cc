@@ -15,6 +15,7 @@ struct PythonPlan {
   std::string_view name;
   nb::object objects;
   handle out = Py_None;
+  std::optional<TensorView> out_view;  // of a layer
   std::shared_ptr<void> call;
   std::optional<Plan> plan;
 };
@@ -44,14 +45,8 @@ class Keywords {
 
 PythonPlan make_plan(const Group& group, handle given_operation, handle x, handle w,
                      const nb::kwargs& options) {
-  const Operation operation = converted(group, "plan", [&] {
-    const std::string_view name = to_text(given_operation, "plan", "op");
-    try {
-      return parse_operation(name);
-    } catch (const Error& error) {
-      fail("plan: {}", error.what());
-    }
-  });
+  const Operation operation = converted(
+      group, "plan", [&] { return to_named(given_operation, "plan", "op", parse_operation); });
   PythonPlan made{group, name_of(operation), nb::make_tuple(x, w, options)};
   Keywords keywords(made.name, options);
   made.out = keywords.take("out");
@@ -74,6 +69,7 @@ PythonPlan make_plan(const Group& group, handle given_operation, handle x, handl
     without_gil([&] {
       made.plan.emplace(group, operation, call->x.view(), call->w.view(), call->options);
     });
+    made.out_view = call->options.out;
     made.call = call;
   } else {
     const auto call = converted(group, made.name, [&] {
@@ -101,7 +97,9 @@ nb::object run_plan(PythonPlan& self, handle given_x, handle given_out) {
   const auto out = converted(self.group, self.name,
                              [&] { return Array::optional(given_out, self.name, "out"); });
   const auto result = without_gil([&] { return self.plan->run(x.view(), view_of(out)); });
-  return result ? LayerCall::wrap(*result, x, out ? given_out : self.out) : nb::none();
+  if (!result) return nb::none();
+  return out ? LayerCall::wrap(*result, x, given_out, out->view())
+             : LayerCall::wrap(*result, x, self.out, self.out_view);
 }
 
 }  // namespace

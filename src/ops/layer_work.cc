@@ -219,6 +219,11 @@ void LayerWork::sum_rows(std::span<const Operand> sources, std::span<const Opera
       };
       for (size_t i = 0; i < sources.size(); ++i) {
         terms[i] = {on_wire(sources[i]), wire};
+        // The reduction fetches ahead only within its own piece, so the next would start cold.
+        const std::byte* next = terms[i].data + kernels::wire_bytes(wire, count);
+        for (int64_t at = 0; at < kKiB && row + 1 < rows.end; at += kCacheLine) {
+          __builtin_prefetch(next + at);
+        }
         if (!has_blocks) continue;
         kernels::decode_blocks(wire, terms[i].data, i == 0 ? sums : term, count);
         if (i > 0) kernels::reduce({}, tile_and_term, {&tile, 1}, count);

@@ -140,25 +140,25 @@ HWY_INLINE int32_t pack_integers(const T* values, int64_t count, int64_t padded,
   return sum;
 }
 
-template <typename T>
-void pack_row(const TileKernel& kernel, const WeightFormat format, const Segments segments,
-              const T* x, const PackedRows packed, int64_t row) {
-  constexpr bool kIsFloat = !std::is_same_v<T, int8_t>;
+// The arguments are copies, which no store can alias.
+template <bool kToIntegers, typename T>
+[[gnu::flatten, gnu::noinline]] void pack_row(const TileKernel& kernel, const WeightFormat format,
+                                              const Segments segments, const T* x,
+                                              const PackedRows packed, int64_t row) {
+  constexpr bool kQuantises = kToIntegers && !std::is_same_v<T, int8_t>;
   const bool is_grouped = format.group_size != 0;
+  const RowForm form = kernel.row_form;
+  const int32_t weight_bias = kernel.weight_bias;
   const auto terms_of = [&](int64_t segment) -> RowTerms& {
     return packed.terms[segment * packed.terms_stride + row];
   };
   RowTerms whole;
-  if constexpr (kIsFloat) {
-    if (is_integer(kernel.row_form) && !is_grouped) {
-      whole.scale = symmetric_scale(x, segments.total_depth, 127);
-    } else if (is_integer(kernel.row_form)) {
-      // A pass of its own, so that no group's divisions wait for its scale.
-      for (int64_t segment = 0; segment < segments.count; ++segment) {
-        const Range range = segments.range(segment);
-        terms_of(segment).scale = symmetric_scale(x + range.begin, range.size(), 127);
-      }
-    }
+  if (kQuantises && !is_grouped) whole.scale = symmetric_scale(x, segments.total_depth, 127);
+  // A pass of its own, so that no group's divisions wait for its scale.
+  for (int64_t segment = 0; kQuantises && is_grouped && segment < segments.count; ++segment) {
+    const Range range = segments.range(segment);
+    __builtin_prefetch(x + range.begin + kKiB / sizeof(T));
+    terms_of(segment).scale = symmetric_scale(x + range.begin, range.size(), 127);
   }
   std::byte* block = packed.data + row * packed.row_stride;
   for (int64_t segment = 0, within = 0; segment < segments.count; ++segment, ++within) {
@@ -171,18 +171,16 @@ void pack_row(const TileKernel& kernel, const WeightFormat format, const Segment
     const T* values = x + range.begin;
     const int64_t lines = segment + 1 == segments.count ? segments.last_lines : segments.lines;
     const int64_t padded = lines << log2_line_depth(format.kind);
-    RowTerms terms{.scale = whole.scale};
-    if (kIsFloat && !is_integer(kernel.row_form)) {
-      pack_floats(values, range.size(), padded, kernel.x_factor, reinterpret_cast<float*>(place));
-      if (kernel.row_form == RowForm::floats_by_nibble)
-        order_by_nibble(reinterpret_cast<float*>(place), padded);
-      if (format.has_offsets) terms.sum = sum_of(values, range.size());
-    } else {
-      if (kIsFloat && is_grouped) terms.scale = terms_of(segment).scale;
-      const int32_t sum =
-          pack_integers(values, range.size(), padded, terms.scale, kernel.row_form, place);
-      terms.start = -kernel.weight_bias * sum;
+    RowTerms terms{.scale = kQuantises && is_grouped ? terms_of(segment).scale : whole.scale};
+    if constexpr (kToIntegers) {
+      const int32_t sum = pack_integers(values, range.size(), padded, terms.scale, form, place);
+      terms.start = -weight_bias * sum;
       terms.sum = static_cast<float>(sum);
+    } else {
+      auto* floats = reinterpret_cast<float*>(place);
+      pack_floats(values, range.size(), padded, kernel.x_factor, floats);
+      if (form == RowForm::floats_by_nibble) order_by_nibble(floats, padded);
+      if (format.has_offsets) terms.sum = sum_of(values, range.size());
     }
     whole.sum += terms.sum;
     if (packed.terms != nullptr) terms_of(segment) = terms;
@@ -206,7 +204,9 @@ void pack_each_row(const TileKernel& kernel, const WeightFormat& format, const S
   const auto pack_all = [&]<typename T>(T) HWY_ATTR {
     for (int64_t row = 0; row < count; ++row) {
       const T* values = static_cast<const T*>(x) + row * stride;
-      pack_row(kernel, format, segments, values, packed, first_row + row);
+      constexpr bool kIsInteger = std::is_same_v<T, int8_t>;
+      const auto pack = is_integer(kernel.row_form) ? pack_row<true, T> : pack_row<kIsInteger, T>;
+      pack(kernel, format, segments, values, packed, first_row + row);
     }
   };
   if (dtype == DType::int8) return pack_all(int8_t{});
@@ -243,8 +243,9 @@ void scale_each_total(const SumTile& tile, bool are_integers, const Weights& wei
   }
 }
 
-void quantise_groups(const void* row, DType dtype, int64_t count, int64_t group, WeightKind kind,
-                     bool short_scales, std::byte* quantised, float* scales) {
+[[gnu::flatten]] void quantise_groups(const void* row, DType dtype, int64_t count, int64_t group,
+                                      WeightKind kind, bool short_scales, std::byte* quantised,
+                                      float* scales) {
   const float largest = kind == WeightKind::int8 ? 127 : kind == WeightKind::int4 ? 7 : 448;
   const float least = kind == WeightKind::int4 ? -8 : -largest;
   with_float_type(dtype, [&]<typename T>(T) HWY_ATTR {
