@@ -39,22 +39,27 @@ bool apart_within(const TensorView& a, const TensorView& b, int64_t period) {
   return gap >= first.size() && gap + second.size() <= period;
 }
 
-// Each axis must step over all that the axes with smaller steps cover.
 bool elements_may_coincide(const TensorView& view) {
+  std::array<Layout::Level, kMaxAxes> levels;
   for (int axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.shape[axis] < 2) continue;
-    int64_t covered = size_of(view.dtype);
-    for (int other = 0; other < view.shape.size(); ++other) {
-      if (other != axis && step_bytes(view, other) <= step_bytes(view, axis)) {
-        covered += (view.shape[other] - 1) * step_bytes(view, other);
-      }
-    }
-    if (step_bytes(view, axis) < covered) return true;
+    levels[axis] = {view.shape[axis], std::abs(view.strides[axis])};
   }
-  return false;
+  return places_may_coincide(std::span(levels).first(view.shape.size()));
 }
 
 }  // namespace
+
+// Each level must step over all that the levels with smaller strides cover.
+bool places_may_coincide(std::span<const Layout::Level> levels) {
+  return std::any_of(levels.begin(), levels.end(), [&](const Layout::Level& level) {
+    int64_t covered = 1;
+    for (const Layout::Level& other : levels) {
+      if (&other != &level && other.stride <= level.stride)
+        covered += (other.extent - 1) * other.stride;
+    }
+    return level.extent > 1 && level.stride < covered;
+  });
+}
 
 bool same_elements(const TensorView& a, const TensorView& b) {
   if (a.data != b.data || a.dtype != b.dtype || a.shape != b.shape) return false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "plait/layout.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -15,6 +16,9 @@ bool same_elements(const TensorView& a, const TensorView& b);
 
 // False only if they share no byte. Different columns of one matrix are told apart.
 bool may_overlap(const TensorView& a, const TensorView& b);
+
+// False only if all indices within the levels give different offsets. No extent may be 0.
+bool places_may_coincide(std::span<const Layout::Level> levels);
 
 // Many views, sorted by address, so that another need not be compared with each.
 class OverlapIndex {

@@ -89,7 +89,6 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
             .line_stride = block.line_stride,
             .segments = block.segments.size(),
             .header_stride = segments.bytes,
-
             .offsets_at = format.has_offsets ? format.scale_bytes() : 0,
             .short_scales = format.short_scales,
             .kept = block.decoded,
@@ -106,8 +105,7 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
       stages ? ceil_div(fetching.step * kDecodedPrefetchLines, kernel.parts) : 0;
 
   // A tile that streams takes panels that lie far apart, so that the next tile goes on with the
-  // same
-  // streams. Short panels would otherwise each start cold.
+  // same streams. Short panels would otherwise each start cold.
   const int64_t turns = ceil_div(block.panels, group);
   const int64_t spacing = fetching.streams ? turns : 1;
   const int64_t advance = fetching.streams ? 1 : group;

@@ -11,19 +11,12 @@
 namespace plait {
 namespace {
 
-// Each level must step over all that the levels with smaller strides cover.
 bool gives_distinct_places(const Layout& layout) {
   std::vector<Layout::Level> levels;
-  for (const Layout::Axis& axis : layout.axes())
+  for (const Layout::Axis& axis : layout.axes()) {
     levels.insert(levels.end(), axis.begin(), axis.end());
-  std::sort(levels.begin(), levels.end(), [](auto a, auto b) { return a.stride < b.stride; });
-  int64_t covered = 1;
-  for (const Layout::Level& level : levels) {
-    if (level.extent < 2) continue;
-    if (level.stride < covered) return layout.size() == 0;
-    covered += (level.extent - 1) * level.stride;
   }
-  return true;
+  return layout.size() == 0 || !places_may_coincide(levels);
 }
 
 }  // namespace

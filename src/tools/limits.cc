@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/instruction_sets.h"
+#include "kernels/memory_probes.h"
 #include "kernels/tile_kernel.h"
 #include "platform/memory.h"
 #include "platform/parallel.h"
