@@ -2,13 +2,15 @@
 
 namespace plait {
 
-Holdings::Holdings(Goal goal) : schedule_(std::move(goal)), flows_(flows_of(schedule_)) {
+Holdings::Holdings(Goal goal)
+    : schedule_(std::move(goal)), limits_(schedule_.goal), flows_(flows_of(schedule_)) {
   for (int flow = 0; flow < std::ssize(flows_); ++flow) {
     for (const Slice& term : flows_[flow].terms) held_[{term.rank, flow}] = term;
   }
 }
 
 Slice Holdings::add_bundle(int rank, int sender, const std::vector<Transfer>& transfers) {
+  limits_.add_chunks(std::ssize(transfers));
   Slice bundle{.count = 0};
   for (const Transfer& transfer : transfers) {
     const Slice chunk = schedule_.add_scratch(rank, held_.at({sender, transfer.flow}));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "algorithms/flow.h"
+#include "schedule/limits.h"
 
 namespace plait {
 
@@ -38,6 +39,7 @@ class Holdings {
   Slice add_bundle(int rank, int sender, const std::vector<Transfer>& transfers);
 
   Schedule schedule_;
+  SizeLimits limits_;  // scratch for every hop can pass them, though the goal does not
   std::vector<Flow> flows_;
   std::map<std::pair<int, int>, Slice> held_;                       // by rank and flow
   std::map<std::pair<int, int>, std::vector<Transfer>> transfers_;  // by sender and receiver

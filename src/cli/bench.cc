@@ -7,6 +7,7 @@
 #include "core/names.h"
 #include "plait/operation.h"
 #include "tools/launcher.h"
+#include "tools/workload.h"
 
 namespace plait::cli {
 namespace {
@@ -77,9 +78,7 @@ const Registration kRegistration(make_command);
 
 std::vector<int64_t> given_or(const std::vector<int64_t>& given,
                               const std::vector<int64_t>& usual) {
-  for (const int64_t size : given) {
-    if (size < 1) fail("bench: m, n and k must be positive, not {}", size);
-  }
+  for (const int64_t size : given) check_size_option("bench", size);
   return given.empty() ? usual : given;
 }
 

@@ -36,7 +36,7 @@ inline constexpr std::string_view kOneRankOperations[] = {"linear", "grouped_lin
 // Each rank sends to the next and receives from the one before, in one batch.
 inline constexpr std::string_view kSendRecv = "send_recv";
 
-// Throws unless all the given sizes are positive.
+// Throws for a given size that is out of range.
 std::vector<int64_t> given_or(const std::vector<int64_t>& given, const std::vector<int64_t>& usual);
 
 // Each returns the exit status: 1 if any result was wrong.

@@ -39,7 +39,7 @@ int run(const Flags& flags) {
   const bool in_place = std::exchange(goal.in_place, false);
   check_goal(goal);
   if (flags.hosts != 1) spread_over_hosts(goal, flags.hosts);
-  if (flags.algorithm.empty()) {
+  if (flags.algorithm.empty() && goal.operation != Operation::custom) {
     fail("{}: choose an --algorithm from {}", name_of(goal.operation),
          join_names(algorithms_for(goal)));
   }

@@ -42,9 +42,8 @@ std::string name_weights(const Flags& flags, DType dtype) {
 }
 
 int run(const Flags& flags) {
-  if (std::min({*std::min_element(flags.m.begin(), flags.m.end()), flags.n, flags.k}) < 1) {
-    fail("tune: m, n and k must be positive");
-  }
+  for (const int64_t m : flags.m) check_size_option("tune", m);
+  for (const int64_t size : {flags.n, flags.k}) check_size_option("tune", size);
   if (!(flags.seconds > 0 && flags.seconds <= 3600)) {
     fail("tune: --seconds must be above 0 and at most 3600, not {}", flags.seconds);
   }

@@ -84,6 +84,12 @@ WeightChoice::WeightChoice(std::string_view text) : kind(parse_weight_kind(next_
   }
 }
 
+void check_size_option(std::string_view command, int64_t size) {
+  if (size < 1 || size > INT32_MAX) {
+    fail("{}: m, n and k must be from 1 to {}, not {}", command, INT32_MAX, size);
+  }
+}
+
 Tensor random_array(const Dims& shape, DType dtype, uint64_t seed) {
   Tensor array = empty(shape, dtype);
   if (dtype == DType::float32) {

@@ -21,6 +21,9 @@ struct WeightChoice {
   bool is_transposed = false;  // a plain matrix that lies as matmul's b does: [K, N] by rows
 };
 
+// Throws unless it is positive, and small enough that no product of two sizes overflows.
+void check_size_option(std::string_view command, int64_t size);
+
 // Floats from -1 to 1, or any bits for another type. The same arguments give the same values.
 Tensor random_array(const Dims& shape, DType dtype, uint64_t seed);
 

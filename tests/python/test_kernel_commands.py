@@ -103,7 +103,7 @@ def test_bits_are_the_same_on_several_numa_nodes(nodes):
     ("arguments", "message"),
     [
         ("kernels --layout round", "round"),
-        ("tune -m 0", "must be positive"),
+        ("tune -m 0", "must be from 1 to 2147483647, not 0"),
         ("tune --weights bf16-g32", "cannot be 'g32'"),
         ("tune addr", "unknown operation to tune 'addr'; use one of linear, matmul"),
         ("tune matmul --weights int4", "matmul takes no --weights"),

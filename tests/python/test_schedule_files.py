@@ -243,6 +243,7 @@ def test_the_schedule_command_writes_what_verify_reads(tmp_path, name):
 
 def test_the_schedule_command_names_what_it_cannot_do():
     assert "ring" in command("schedule", "all_reduce", "-n", 4).stderr
+    assert "has no built-in algorithm" in command("schedule", "custom", "-n", 4).stderr
     layer = command("schedule", "linear_all_reduce", "-n", 2, "-a", "one_shot", "--format", "xml")
     assert (layer.returncode, layer.stdout) == (2, "")
     assert "MSCCL XML cannot hold linear_all_reduce" in layer.stderr
