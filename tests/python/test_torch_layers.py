@@ -35,7 +35,8 @@ def test_linear(dtype):
     assert torch.equal(layer.weight, source.weight)
     nn.init.zeros_(source.bias)  # the layers have copies
     assert_close(layer(x), exact.to(dtype))
-    assert_close(gated(x, residual), (swiglu(exact) + residual).to(dtype))
+    assert_close(layer(input=x, residual=None), exact.to(dtype))
+    assert_close(gated(x, residual=residual), (swiglu(exact) + residual).to(dtype))
 
 
 @pytest.mark.parametrize("where", PLACES)

@@ -156,17 +156,20 @@ def test_it_frees_what_it_replaces_and_says_what_it_left(caplog):
 def test_saving_and_moving_are_refused_before_anything_happens(tmp_path):
     model = parallelize(make_model("llama"))
     expected = model(TOKENS).logits
-    for action in (
-        lambda: model.save_pretrained(tmp_path),
-        lambda: torch.save(model, io.BytesIO()),
-        model.state_dict,
-        lambda: model.load_state_dict(make_model("llama", seed=1).state_dict(), strict=False),
-        lambda: model.to("meta"),
-        lambda: parallelize(model),
-        lambda: expected.sum().backward(),
-    ):
-        with pytest.raises(plait.Error):
+    other = make_model("llama", seed=1).state_dict()
+    for action, text in [
+        (lambda: model.save_pretrained(tmp_path), "cannot be saved"),
+        (lambda: torch.save(model, io.BytesIO()), "cannot be saved"),
+        (model.state_dict, "cannot be saved"),
+        (lambda: model.load_state_dict(other, strict=False), "saved or loaded"),
+        (lambda: model.to("meta"), "cannot move to meta"),
+        (lambda: model.resize_token_embeddings(50), "cannot be resized"),
+        (lambda: parallelize(model), "converted already"),
+        (lambda: expected.sum().backward(), "for inference"),
+    ]:
+        with pytest.raises(plait.Error, match=text):
             action()
+    model.tie_weights()
     assert not list(tmp_path.iterdir())
     assert torch.equal(copy.deepcopy(model)(TOKENS).logits, expected)
     assert steps_of(model.bfloat16(), **PADDED)[0].shape == (2, 12)
@@ -201,11 +204,13 @@ def test_one_rank_packs_an_unknown_architecture_and_two_refuse_it(family):
 
 def test_what_would_silently_go_wrong_is_refused():
     models = [make_model("llama", seed) for seed in range(2)]
-    hooked = make_model("llama")
+    hooked, embedded = make_model("llama"), torch.randn(2, 1, 3, 48)
     hooked.model.layers[1].mlp.up_proj.register_forward_hook(print)
     for body, text in [
         (lambda group: converted(models[group.rank], group), "the same model"),
         (lambda group: converted(models[0], group)(TOKENS[[group.rank]]), "the same tokens"),
+        (lambda group: converted(models[0], group)(TOKENS, 7 * group.rank < TOKENS), "same tokens"),
+        (lambda group: converted(models[0], group)(inputs_embeds=embedded[group.rank]), "same tok"),
         (lambda group: converted(hooked, group), "layers.1.mlp: up_proj: it has hooks"),
         (lambda group: parallelize(models[0], group, "int3"), "not 'int3'"),
     ]:

@@ -1,11 +1,13 @@
-"""What keeps a converted model right: its ranks stay in step, and it is not saved or moved."""
+"""What keeps a converted model right: its ranks stay in step, and it is not saved or changed."""
 
 import hashlib
+import zlib
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,8 +15,8 @@ import plait
 from plait.torch.packed import Quantize, Sealed, check_stays_on_cpu, refuse_saving
 
 
-def _ranks_that_differ(group: plait.Group, own: Tensor) -> list[int]:
-    first, *others = group.all_gather(own[None]).tolist()
+def _ranks_that_differ(group: plait.Group, own: list[int]) -> list[int]:
+    first, *others = group.all_gather(np.array([own])).tolist()
     return [rank for rank, other in enumerate(others, 1) if other != first]
 
 
@@ -26,7 +28,7 @@ def check_same_model(model: nn.Module, quantize: Quantize, group: plait.Group) -
         if type(weight.data) is Tensor and weight.is_cpu and weight.numel() > 0:
             places = torch.arange(16) * (weight.numel() - 1) // 15
             digest.update(repr(weight.detach().take(places).tolist()).encode())
-    if ranks := _ranks_that_differ(group, torch.tensor(list(digest.digest()))):
+    if ranks := _ranks_that_differ(group, list(digest.digest())):
         raise plait.Error(
             f"parallelize: every rank must pass the same model and quantize, but ranks {ranks} "
             "differ from rank 0; seed a random model alike on all"
@@ -40,20 +42,25 @@ def keep_in_step(model: Any, group: plait.Group) -> None:
         model.sealed = sealed
         model.generate = MethodType(_generate, model)
         # transformers would size a static cache for all heads. Without this it asks the first keys.
-        model._get_static_cache_init_shape = _no_shape
+        model._get_static_cache_init_shape = _do_nothing
 
 
-def _no_shape() -> None:
+def _do_nothing(*_: Any, **__: Any) -> None:
     return None
 
 
 def _check_inputs(sealed: Sealed, _: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-    tokens = args[0] if args else kwargs.get("input_ids")
-    if tokens is None or torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
         return
-    if ranks := _ranks_that_differ(sealed.group, tokens):
+    digest = 0
+    for x in (*args, *map(kwargs.get, sorted(kwargs))):
+        if type(x) is Tensor:
+            values = x.detach().clone(memory_format=torch.contiguous_format).view(-1)
+            digest = zlib.crc32(values.view(torch.uint8).numpy().data, digest)
+    if ranks := _ranks_that_differ(sealed.group, [digest]):
         raise plait.Error(
-            f"every rank must pass the same tokens, but ranks {ranks} differ from rank 0"
+            "every rank must pass the same tokens, masks and other tensors, but ranks "
+            f"{ranks} differ from rank 0"
         )
 
 
@@ -74,6 +81,12 @@ def refuse_early(model: Any) -> None:
     model.register_load_state_dict_pre_hook(refuse_saving)
     if hasattr(model, "save_pretrained"):
         model.save_pretrained = refuse_saving
+        model.resize_token_embeddings = _refuse_resizing
+        model.tie_weights = _do_nothing  # a tied head was packed from the embedding
+
+
+def _refuse_resizing(*_: Any, **__: Any) -> NoReturn:
+    raise plait.Error("a packed head cannot be resized; call resize_token_embeddings first")
 
 
 def _apply(self: nn.Module, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:

@@ -67,6 +67,13 @@ class _PackedLinear(PackedLayer):
         return f"{self.in_features} -> {self.out_features}, {self.packed}"
 
 
+class _WithResidual(_PackedLinear):
+    def forward(self, input: Tensor, residual: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        if residual is None:
+            return PackedLayer.forward(self, input)
+        return PackedLayer.forward(self, input, residual)
+
+
 def _result_columns(rows: int, activation: str | None) -> int:
     return rows // 2 if is_gated(activation) else rows
 
@@ -75,7 +82,7 @@ def _copy_of(bias: Tensor | None) -> Tensor | None:
     return None if bias is None else bias.to(copy=True)
 
 
-class Linear(_PackedLinear):
+class Linear(_WithResidual):
     """`layer(x)` or `layer(x, residual)` is activation(x wᵀ + bias) + residual.
 
     `source` is an nn.Linear or a weight [N, K]. It is copied.
@@ -148,7 +155,7 @@ class ColumnParallelLinear(_PackedLinear):
         self.span = spans[ranks.rank]
 
 
-class RowParallelLinear(_PackedLinear):
+class RowParallelLinear(_WithResidual):
     """Each rank multiplies the columns of x in its `span`, and all get the sum.
 
     x has just those columns, or all. The bias, the activation and a residual apply after the sum.

@@ -157,11 +157,11 @@ class PackedLayer(nn.Module):
             **facts,
         )
 
-    def forward(self, x: Tensor, *others: Tensor) -> Tensor:
+    def forward(self, input: Tensor, *others: Tensor) -> Tensor:  # nn.Linear's name for x
         sealed = self.sealed
-        if is_watched(x) or (others and any(map(is_watched, others))):
-            return _layer(sealed.key, [x, *others], *sealed.result)  # type: ignore[no-any-return]
-        return sealed.function(x, *others)  # type: ignore[no-any-return]
+        if is_watched(input) or (others and any(map(is_watched, others))):
+            return _layer(sealed.key, [input, *others], *sealed.result)  # type: ignore[no-any-return]
+        return sealed.function(input, *others)  # type: ignore[no-any-return]
 
     _save_to_state_dict = _load_from_state_dict = refuse_saving
 
