@@ -10,6 +10,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import plait
+from plait._core.torch_support import Listener
 
 TIMEOUT = 60
 
@@ -60,14 +61,24 @@ class QueueTransport:
 
 
 def on_hosts(hosts, body, timeout=TIMEOUT):
-    """A letter for each rank's host. The ranks meet as processes do, and share no arrays."""
+    """A letter for each rank's host. The ranks meet as processes do, and share no arrays.
+
+    With capitals they talk over TCP, on the loopback interface.
+    """
     job, size = uuid.uuid4().hex, len(hosts)
     queues, lock = collections.defaultdict(collections.deque), threading.Lock()
     failures = []
 
+    listeners = [Listener("127.0.0.1") for _ in hosts if hosts.isupper()]
+
+    def transport_of(rank):
+        if not listeners:
+            return QueueTransport(rank, range(size), queues, lock)
+        cards = [listeners[q].card if hosts[q] != hosts[rank] else None for q in range(size)]
+        return listeners[rank].connect(rank, cards, TIMEOUT)
+
     def run(rank):
-        transport = QueueTransport(rank, range(size), queues, lock)
-        group = plait.connect(rank, size, job, list(hosts), transport, timeout=timeout)
+        group = plait.connect(rank, size, job, list(hosts), transport_of(rank), timeout=timeout)
         try:
             return body(group)
         except BaseException as failure:

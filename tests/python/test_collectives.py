@@ -9,7 +9,7 @@ from ranks import errors_of, on_ranks, size_of
 
 pytestmark = pytest.mark.usefixtures("device")
 
-GROUPS = [1, 2, 3, 5, 8, "aa", "aaa", "ab", "aabb", "baaab", "abcab"]
+GROUPS = [1, 2, 3, 5, 8, "aa", "aaa", "ab", "aabb", "baaab", "abcab", "ABAC"]
 
 
 @pytest.mark.parametrize("where", GROUPS)
@@ -30,7 +30,7 @@ def test_every_algorithm_on_sizes_that_do_not_divide(where, operation):
     on_ranks(where, body)
 
 
-@pytest.mark.parametrize("where", [2, 3, "aaa", "aab"])
+@pytest.mark.parametrize("where", [2, 3, "aaa", "aab", "ABC"])
 @pytest.mark.parametrize("operation", NAMED)
 @pytest.mark.parametrize("rows", [6, 7, 150_000])
 @pytest.mark.parametrize("shared", [False, True])
@@ -113,7 +113,7 @@ def test_a_gather_writes_straight_into_shared_outputs(where):
     on_ranks(where, body)
 
 
-@pytest.mark.parametrize("where", [4, "aaaa", "abab"])
+@pytest.mark.parametrize("where", [4, "aaaa", "abab", "ABCB"])
 def test_counts_may_be_uneven_and_empty(where):
     counts = [3, 0, 40_000, 1]
     parts = [data(rank, (count, 2)) for rank, count in enumerate(counts)]
@@ -286,7 +286,7 @@ def test_scalars():
     on_ranks(3, body)
 
 
-@pytest.mark.parametrize("where", [6, "aaaaaa", "aabbcc"])
+@pytest.mark.parametrize("where", [6, "aaaaaa", "aabbcc", "AABBCC"])
 def test_split_keeps_ranks_in_order(where):
     def body(group):
         half = group.split(None if group.rank == 4 else group.rank % 2)
@@ -314,7 +314,7 @@ def test_messages_match_in_order(where):
     on_ranks(where, body)
 
 
-@pytest.mark.parametrize("where", [1, 3, "aab"])
+@pytest.mark.parametrize("where", [1, 3, "aab", "ABC"])
 def test_a_batch_cannot_deadlock_and_may_reuse_an_array(where):
     size = size_of(where)
 

@@ -32,7 +32,7 @@ def test_sizes_disagree(where):
     ]
 
 
-@pytest.mark.parametrize("where", [3, "aaa", "aab", "abc"])
+@pytest.mark.parametrize("where", [3, "aaa", "aab", "abc", "ABA"])
 @pytest.mark.parametrize(
     ("usual", "odd", "words"),
     [
@@ -94,7 +94,7 @@ def test_a_time_out_names_the_late_rank_and_ends_the_group(where):
     on_ranks(where, body, timeout=1)
 
 
-@pytest.mark.parametrize("where", [3, "aaa", "abc"])
+@pytest.mark.parametrize("where", [3, "aaa", "abc", "ABC"])
 @pytest.mark.usefixtures("device")
 def test_a_rank_that_leaves_is_named(where):
     messages = errors_of(where, lambda g: g.rank == 1 or g.all_reduce(ONES), timeout=None)

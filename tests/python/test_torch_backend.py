@@ -188,6 +188,18 @@ def special_tensors(rank, size):
     assert (x == size).all()
 
 
+def in_place(rank, size):
+    def parts(source):
+        return [torch.arange(100_000) + 10**6 * (source + 10 * q) for q in range(size)]
+
+    own = parts(rank)
+    dist.all_to_all(own[::-1], own)
+    torch.testing.assert_close(own[::-1], [parts(q)[rank] for q in range(size)])
+    whole = torch.cat(parts(rank))
+    dist.all_to_all_single(whole, whole)
+    assert torch.equal(whole, torch.cat(own[::-1]))
+
+
 def calls_within_callbacks(rank, size):
     def again(future):
         return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
@@ -198,7 +210,7 @@ def calls_within_callbacks(rank, size):
 
 @pytest.mark.parametrize("hosts", ["aaa", "aba"])
 @pytest.mark.parametrize(
-    "body", [uneven, objects, subgroups, special_tensors, calls_within_callbacks]
+    "body", [uneven, objects, subgroups, special_tensors, in_place, calls_within_callbacks]
 )
 def test_on_three_ranks(hosts, body):
     on_processes(hosts, body)

@@ -107,6 +107,14 @@ def other_part_sizes(rank):
     dist.gather(torch.ones(1 + rank), None if rank else [torch.ones(1), torch.ones(1)], 0)
 
 
+def other_dtypes(rank):
+    dist.all_gather_single(torch.ones(2, dtype=torch.int32 if rank else None), torch.ones(1))
+
+
+def wrong_split(rank):
+    dist.all_to_all_single(torch.ones(4, 2), torch.ones(4, 2), None, [2, 2 + rank])
+
+
 def unknown_op(rank):
     op = dist._make_nccl_premul_sum(2.0) if rank else dist.ReduceOp.SUM
     dist.all_reduce(torch.ones(1), op)
@@ -124,6 +132,8 @@ FAULTS = [
     (gather_against_scatter, "scatter.*gather|gather.*scatter"),
     (other_part_sizes, "rank 1 sent 2 float32 values but rank 0 expected 1"),
     (short_list, "the list has 1 tensors for 2 ranks"),
+    (other_dtypes, "one dtype, not float32 and int32"),
+    (wrong_split, "adds up to 5 but its tensor has 4 rows"),
     (unknown_op, "PREMUL_SUM is not supported"),
     (other_message_sizes, "rank 0 sent 12 bytes with tag 0 but rank 1 expected 8"),
 ]
@@ -178,3 +188,33 @@ def waits_briefly(rank, size):
 
 def test_a_wait_may_have_its_own_time_out():
     on_processes("aa", waits_briefly)
+
+
+def has_no_such_interface(rank, size):
+    if rank == 1:
+        os.environ["GLOO_SOCKET_IFNAME"] = "absent,lo"
+    cause = "no network interface named 'absent'" if rank else "rank 1 could not open a port"
+    with pytest.raises(plait.Error, match=f"{cause}.*GLOO_SOCKET_IFNAME"):
+        dist.new_group()
+
+
+def test_a_rank_that_cannot_listen_keeps_no_other_waiting():
+    on_processes("ab", has_no_such_interface, timeout=1000)
+
+
+def destroys_with_a_receive_under_way(rank, size):
+    group, inbox = dist.new_group(), torch.zeros(1000)
+    if rank == 0:
+        handle = dist.irecv(inbox, 1, group)
+        dist.destroy_process_group(group)
+        with pytest.raises(plait.Error, match="has been destroyed"):
+            handle.wait()
+    dist.barrier()
+    if rank == 1:
+        with pytest.raises(plait.Error, match="rank 0 exited"):
+            dist.send(torch.ones(20_000_000), 0, group)
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+def test_destroying_a_group_ends_its_messages(hosts):
+    on_processes(hosts, destroys_with_a_receive_under_way)
