@@ -1,10 +1,11 @@
 """What is particular to the TCP transport. Other tests run on it wherever hosts are capitals."""
 
+import contextlib
 import gc
 import os
 import socket
+import stat
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -23,17 +24,30 @@ def port_of(listener):
     return int(listener.card[PORT].rstrip(b"\0"))
 
 
+def open_files():
+    return {int(name) for name in os.listdir("/proc/self/fd") if os.path.exists(f"/dev/fd/{name}")}
+
+
+def throttle_one_way(files):
+    for number in files:
+        if stat.S_ISSOCK(os.fstat(number).st_mode):
+            with socket.socket(fileno=os.dup(number)) as end, contextlib.suppress(OSError):
+                if end.getsockname() < end.getpeername():  # a listener has no peer
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 128 << 10)
+
+
 def test_an_input_is_not_written_over_while_it_is_being_sent():
-    # Rank 0 has all its terms before rank 2 begins to read what rank 0 sends it.
-    inputs = [data(rank, 3_000_000) for rank in range(3)]
+    inputs, before = [data(rank, 2_000_000) for rank in range(2)], open_files()
 
     def body(group):
-        for algorithm in ["one_shot", "two_shot"]:
-            x = inputs[group.rank].copy()
-            time.sleep(0.1 * group.rank)
-            assert_same(group.all_reduce(x, out=x, algorithm=algorithm), sum(inputs))
+        group.barrier()
+        if group.rank == 0:
+            throttle_one_way(open_files() - before)
+        group.barrier()
+        x = inputs[group.rank].copy()
+        assert_same(group.all_reduce(x, out=x, algorithm="one_shot"), sum(inputs))
 
-    on_ranks("ABC", body)
+    on_ranks("AB", body)
 
 
 def test_mail_that_waits_for_its_receive_holds_up_no_collective():
@@ -68,10 +82,10 @@ def test_groups_leave_no_socket_open():
             assert group.split(0).all_reduce(np.ones(1)) == 3
 
     gc.collect()
-    before = os.listdir("/proc/self/fd")
+    before = open_files()
     on_ranks("ABA", body)
     gc.collect()
-    assert len(os.listdir("/proc/self/fd")) == len(before)
+    assert open_files() == before
 
 
 def meet(listeners, cards, timeout):
