@@ -1,5 +1,6 @@
 """What a survey's cases have in common."""
 
+import itertools
 import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,22 +19,32 @@ class Case(NamedTuple):
     is_same: bool = True
 
 
+# The bounds of the rows, and then of the sides in turn.
+SIZES = {
+    "tiny": [(2, 7), (8, 60)],
+    "large": [(40, 200), (500, 1500)],
+    "few rows": [(1, 8), (100, 1500)],
+    "middling": [(8, 100), (40, 250)],
+    "narrow": [(100, 500), (2, 24), (300, 1500)],
+    "shallow": [(100, 500), (300, 1500), (2, 24)],
+}
+
+
 class Draw:
     """Random sizes and operands, the same on every rank but for their values."""
 
     def __init__(
-        self, seed: int, is_large: bool, interface: str, rows_by: float = 1, sides_by: float = 1
+        self, seed: int, size: str, interface: str, rows_by: float = 1, sides_by: float = 1
     ) -> None:
-        self.random = random.Random(seed)
-        self.is_large, self.interface = is_large, interface
+        self.random, self.interface = random.Random(seed), interface
+        self.row_bounds, self.side_bounds = SIZES[size][0], itertools.cycle(SIZES[size][1:])
         self.rows_by, self.sides_by = rows_by, sides_by
 
     def rows(self) -> int:
-        return round(self.random.randint(*(40, 200) if self.is_large else (2, 7)) * self.rows_by)
+        return round(self.random.randint(*self.row_bounds) * self.rows_by)
 
     def side(self) -> int:
-        bounds = (500, 1500) if self.is_large else (8, 60)
-        return round(self.random.randint(*bounds) * self.sides_by)
+        return round(self.random.randint(*next(self.side_bounds)) * self.sides_by)
 
     def given(self, tensor: torch.Tensor) -> Any:
         """The tensor's own memory, as the kind of array that is being surveyed."""

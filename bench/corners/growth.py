@@ -64,9 +64,11 @@ def seconds_of(case: Case, group: plait.Group) -> float:
 def measure(
     cases: Callable[[Draw], Iterator[Case]], interface: str, seed: int, group: plait.Group
 ) -> Iterator[Row]:
-    usual = [seconds_of(case, group) for case in cases(Draw(seed, True, interface))]
+    usual = [seconds_of(case, group) for case in cases(Draw(seed, "large", interface))]
     for growth in GROWTHS:
-        for case, before in zip(cases(Draw(seed, True, interface, **growth)), usual, strict=True):
+        for case, before in zip(
+            cases(Draw(seed, "large", interface, **growth)), usual, strict=True
+        ):
             # A new thread has no workspaces yet.
             with ThreadPoolExecutor() as thread:
                 peak, result = thread.submit(first_call, case).result()

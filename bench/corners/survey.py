@@ -12,7 +12,7 @@ import one_rank
 import plait
 import torch
 import two_ranks
-from cases import Case, Draw, check
+from cases import SIZES, Case, Draw, check
 
 # The interface, the case, Plait's seconds, the peer and its seconds.
 Row = tuple[str, str, float, str, float]
@@ -43,21 +43,18 @@ def measure(interface: str, cases: Iterable[Case], group: plait.Group) -> Iterat
         yield interface, case.name, own, case.peer_name, peer
 
 
-def draws(seed: int, interface: str) -> list[Draw]:
-    return [Draw(seed, is_large, interface) for is_large in (False, True)]
-
-
 def on_one_rank(seed: int) -> Iterator[Row]:
     for interface in one_rank.INTERFACES:
-        for draw in draws(seed, interface):
-            yield from measure(interface, one_rank.cases(draw), plait.init())
+        for size in SIZES:
+            yield from measure(interface, one_rank.cases(Draw(seed, size, interface)), plait.init())
 
 
 def as_a_rank(seed: int) -> Iterator[Row]:
     with two_ranks.joined() as (group, backend):
         for interface in two_ranks.INTERFACES:
-            for draw in draws(seed, interface):
-                yield from measure(interface, two_ranks.cases(draw, group, backend), group)
+            for size in ("tiny", "large"):
+                cases = two_ranks.cases(Draw(seed, size, interface), group, backend)
+                yield from measure(interface, cases, group)
         yield from measure("torch", two_ranks.beginnings(group), group)
 
 
@@ -80,7 +77,7 @@ def main() -> None:
         rows += commands.on_two_ranks(__file__, given.seed)
     if "commands" in given.parts:
         rows += measure("command line", commands.starts(), plait.init())
-        for name, own, limit in commands.from_cpp(Draw(given.seed, True, "C++")):
+        for name, own, limit in commands.from_cpp(Draw(given.seed, "large", "C++")):
             rows.append(("C++", name, own, "the machine's limit", limit))
 
     rows.sort(key=lambda row: row[4] / row[2])

@@ -14,8 +14,10 @@ Array::Array(nb::handle object, std::string_view operation, std::string_view arg
     fail("{}: {}: {}", operation, argument, error.what());
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
+    // PyTorch's next lines are a trace of its own stack.
+    const std::string cause = nb::str(error.value()).c_str();
     fail("{}: {}: cannot be read as an array: {}", operation, argument,
-         nb::str(error.value()).c_str());
+         cause.substr(0, cause.find('\n')));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "ops/layer_shape.h"
 #include "ops/shapes.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -31,7 +32,7 @@ Dims collective_shape(Operation operation, const Dims& x, const ShapeOptions& gi
 
 Dims layer_shape(Operation operation, const Dims& x, const Dims& w, const ShapeOptions& given) {
   const std::string_view name = name_of(operation);
-  const bool has_experts = operation >= Operation::dispatch_linear;
+  const bool has_experts = is_expert_layer(operation);
   const bool gathers = operation == Operation::all_gather_linear ||
                        operation == Operation::all_gather_linear_reduce_scatter;
   const Dims local = linear_shape(name, x, w, given.activation, has_experts);

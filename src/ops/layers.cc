@@ -12,6 +12,7 @@
 #include "ops/layer_work.h"
 #include "ops/over_rows.h"
 #include "plait/group.h"
+#include "schedule/goal.h"
 
 namespace plait {
 namespace {
@@ -38,7 +39,7 @@ class Layer {
     for (size_t i = 0; i < branches.size(); ++i) {
       branches[i].options.x_scale = options.x_scale;
       arguments_[i].emplace(name_, x, branches[i].w, branches[i].options,
-                            operation >= Operation::dispatch_linear);
+                            is_expert_layer(operation));
       check_supported({operation, x.dtype, arguments_[i]->epilogue().out_dtype, ReduceOp::sum,
                        engine_of(group, x)});
     }
@@ -59,7 +60,7 @@ class Layer {
     work.targets = {targets_.data(), branches_.size()};
     work.x_dtype = x_.dtype;
     work.wire = options_.wire;
-    if (operation_ >= Operation::dispatch_linear) work.routing = &routing();
+    if (is_expert_layer(operation_)) work.routing = &routing();
     work.adds_expert_bias =
         operation_ == Operation::linear_combine && group_.members.rank % need_.team == 0;
     if (options_.keep_gathered) work.gathered = {second_rows_};
@@ -147,7 +148,7 @@ class Layer {
     LinearArguments& arguments = *arguments_[branch];
     std::optional<TensorView>& out = branches_[branch].options.out;
     // The rows of an expert layer's result change with the counts, so an `out` may have spare ones.
-    if (operation_ >= Operation::dispatch_linear && out && out->shape.size() == 2 &&
+    if (is_expert_layer(operation_) && out && out->shape.size() == 2 &&
         out->shape[0] > shape_.result_rows) {
       out = out->slice(0, 0, shape_.result_rows);
     }

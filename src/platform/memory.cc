@@ -26,16 +26,20 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 std::shared_ptr<void> allocate_lasting(int64_t bytes) {
   if (bytes < 64 * kKiB || bytes >= 2 * kHugePage) return allocate(bytes);
   struct Arena {
-    // About half of the last huge page that is touched goes unused, which is 2% of this many.
-    enum : int64_t { kBytes = 24 * kHugePage };
-    std::shared_ptr<void> pages = allocate(kBytes);
-    FirstFit places{{0, kBytes}};
+    explicit Arena(int64_t bytes) : pages(allocate(bytes)), places({0, bytes}) {}
+
+    std::shared_ptr<void> pages;
+    FirstFit places;
   };
-  // For each thread, as ranks that are threads may be on different nodes.
-  thread_local std::list<std::weak_ptr<Arena>> arenas;
+  // About half of the last huge page that is touched goes unused, which is 2% of this many.
+  constexpr int64_t kArenaBytes = 24 * kHugePage;
+  // For each thread, as ranks that are threads may be on different nodes. A small one stays, so
+  // that a weight which is packed for one call does not wait for new pages.
+  thread_local const auto lasting = std::make_shared<Arena>(4 * kHugePage);
+  thread_local std::list<std::weak_ptr<Arena>> arenas{lasting};
   arenas.remove_if([](const auto& arena) { return arena.expired(); });
   for (auto next = arenas.begin();; ++next) {
-    const auto arena = next != arenas.end() ? next->lock() : std::make_shared<Arena>();
+    const auto arena = next != arenas.end() ? next->lock() : std::make_shared<Arena>(kArenaBytes);
     if (next == arenas.end()) next = arenas.insert(next, arena);
     const auto offset = arena ? arena->places.take(bytes, kCacheLine) : std::nullopt;
     if (!offset) continue;
