@@ -145,14 +145,4 @@ void multiply_block(const TileKernel& kernel, const WeightFormat& format, const 
   }
 }
 
-void multiply_dots(const TileKernel& kernel, Dots dots, int64_t rows) {
-  const RowTiles tiles(rows, kernel.tiles.max_rows);
-  for (int index = 0; index < tiles.count; ++index) {
-    const int height = tiles.height_of(index);
-    kernel.multiply_dots[height](dots);
-    dots.x += height * dots.x_stride;
-    dots.sums += height * dots.sums_stride;
-  }
-}
-
 }  // namespace plait::kernels

@@ -33,9 +33,6 @@ struct Block {
 void multiply_block(const TileKernel& kernel, const WeightFormat& format, const Segments& segments,
                     const Block& block);
 
-// For a kernel of dots. `dots` has the first row, and a panel's columns.
-void multiply_dots(const TileKernel& kernel, Dots dots, int64_t rows);
-
 // Whether the kernel stages so many rows. No tile may be too short to be fast, and there must be
 // enough of them to fetch every line.
 constexpr bool can_stage(const TileKernel& kernel, int64_t rows) {

@@ -84,8 +84,8 @@ class SlabLoops {
         for (Range rows = first_part(all_rows, tiling.block_rows); rows.size() > 0;
              rows = next_part(rows, all_rows)) {
           const SumTile sums = sums_of(rows, columns, segments == all_segments);
-          if (kernel_.method == Method::dots) {
-            multiply_by_dots(rows, panels, sums);
+          if (is_plain(kernel_.method)) {
+            multiply_plain(rows, panels, sums);
           } else {
             block.x = x + rows.begin * x_.row_stride;
             block.rows = rows.size();
@@ -158,7 +158,7 @@ class SlabLoops {
   // Running totals are not: the result's rows may be misaligned, or share a few sets of the cache.
   bool sums_in_place(int64_t columns) const {
     const Epilogue& epilogue = slab_.product.epilogue;
-    return segments_.count == 1 && columns % kWidestTile == 0 &&
+    return segments_.count == 1 && kernel_.method != Method::sweeps && columns % kWidestTile == 0 &&
            !is_quantised(weights_.format.kind) && size_of(epilogue.out_dtype) == 4 &&
            epilogue.has_no_terms() && slab_.run.size() == 1 &&
            slab_.run[0].destination.residual == nullptr;
@@ -208,20 +208,23 @@ class SlabLoops {
     return block;
   }
 
-  void multiply_by_dots(Range rows, Range panels, const SumTile& sums) const {
-    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const Range columns = weights_.rows_of_panel(panel);
-      multiply_dots(kernel_,
-                    {.x = x_.data + rows.begin * x_.row_stride,
-                     .x_stride = x_.row_stride,
-                     .weights = weights_.data + expert_ * weights_.expert_stride +
-                                columns.begin * weights_.column_stride,
-                     .column_stride = weights_.column_stride,
-                     .columns = columns.size(),
-                     .depth = weights_.depth,
-                     .sums = sums.sums + (panel - panels.begin) * kPanelColumns,
-                     .sums_stride = sums.stride},
-                    rows.size());
+  void multiply_plain(Range rows, Range panels, const SumTile& sums) const {
+    const bool are_dots = kernel_.method == Method::dots;
+    // A gate's panels do not follow each other in the weight.
+    const int64_t step = weights_.gated ? 1 : panels.size();
+    for (int64_t panel = panels.begin; panel < panels.end; panel += step) {
+      const int64_t first = weights_.rows_of_panel(panel).begin;
+      kernel_.multiply_plain(
+          {.x = x_.data + rows.begin * x_.row_stride,
+           .x_stride = x_.row_stride,
+           .rows = rows.size(),
+           .weights =
+               weights_.data + expert_ * weights_.expert_stride + first * weights_.column_stride,
+           .weight_stride = are_dots ? weights_.column_stride : weights_.depth_stride,
+           .columns = weights_.rows_of_panel(panel + step - 1).end - first,
+           .depth = weights_.depth,
+           .sums = sums.sums + (panel - panels.begin) * kPanelColumns,
+           .sums_stride = sums.stride});
     }
   }
 

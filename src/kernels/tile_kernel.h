@@ -64,17 +64,23 @@ struct Tile {
   int64_t prefetch_apart;  // added for every other line, by a tile that alternates
 };
 
-// A few rows of fp32 x times some plain rows of w that are contiguous along K.
-struct Dots {
+// Up to here a plain weight is read too few times to repay packing it.
+inline constexpr int64_t kFewRows = 8;
+
+// Rows of fp32 x times some columns of a plain weight, over all of K. A kernel reads a whole vector
+// at the end of each contiguous run, so the weight must have kLeastPlainRun elements up to there.
+struct PlainBlock {
   const std::byte* x;
   int64_t x_stride;
+  int64_t rows;
   const std::byte* weights;
-  int64_t column_stride;
+  int64_t weight_stride;  // along the axis that is not contiguous
   int64_t columns;
   int64_t depth;
   float* sums;
   int64_t sums_stride;
 };
+inline constexpr int64_t kLeastPlainRun = 16;
 
 // How a kernel wants x.
 enum class RowForm : uint8_t {
@@ -92,8 +98,12 @@ constexpr int64_t element_size(RowForm form) {
 enum class Method : uint8_t {
   direct,  // decodes weights in registers, for each tile anew
   staged,  // the first tile keeps what it decodes, for the tiles below it
-  dots,    // sums along the lanes, so its bits differ from the others'
+  // These read a plain weight where it lies, and sum in orders of their own.
+  dots,    // for one that is contiguous along K
+  sweeps,  // for one whose columns lie side by side
 };
+
+constexpr bool is_plain(Method method) { return method >= Method::dots; }
 
 // The arrays are indexed by a tile's rows.
 struct TileSet {
@@ -122,14 +132,14 @@ struct TileKernel {
   // Of a staged kernel.
   void (*multiply_and_keep)(const Tile&) = nullptr;
   TileSet decoded_tiles;
-  // Of a kernel of dots, by rows.
-  std::array<void (*)(const Dots&), kMaxTileRows + 1> multiply_dots{};
+  // Of a plain method.
+  void (*multiply_plain)(const PlainBlock&) = nullptr;
 };
 
 // Those that this CPU can run with the instruction set in use. Among equals, the best is first.
 std::span<const TileKernel> float_kernels();
 std::span<const TileKernel> integer_kernels();
-std::span<const TileKernel> dot_kernels();
+std::span<const TileKernel> plain_kernels();
 // All three lists.
 std::vector<const TileKernel*> tile_kernels();
 

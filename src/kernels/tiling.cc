@@ -9,25 +9,17 @@
 namespace plait::kernels {
 namespace {
 
-// Up to here a plain weight is read too few times to repay its transposition.
-constexpr int64_t kFewRows = 8;
 // Below this, 16-bit floats are as cheap to decode for each tile as to keep.
 constexpr int64_t kStagedFloatRows = 48;
 // Of packed x, in each thread.
 constexpr int64_t kSlabBytes = 16 * kMiB;
 // Rows this far apart share a few sets of the L1 cache.
 constexpr int64_t kAliasingStride = kKiB;
+// Up to here, dot products beat a panel that is mostly padding.
+constexpr int64_t kFewColumns = 4;
 constexpr int64_t kSmallOperand = 32 * kKiB;
 
 int64_t element_size(const Weights& weights) { return size_of(plain_dtype(weights.format.kind)); }
-
-// Few rows times a large plain weight whose columns lie side by side: it is best read a few of its
-// long runs at a time.
-bool walks_along_columns(const Problem& problem) {
-  const Weights& w = *problem.weights;
-  return !w.packed && w.depth_stride != element_size(w) && problem.rows <= kFewRows &&
-         w.columns >= 512;
-}
 
 // The size of equal parts, of at most about `most` and a multiple of `unit`.
 int64_t even_part(int64_t count, int64_t most, int64_t unit) {
@@ -54,22 +46,30 @@ Platform host_platform(int threads) {
   return {host.l1_bytes, host.l2_bytes, threads};
 }
 
-bool wants_dots(const Problem& problem) {
+std::optional<Method> plain_method_for(const Problem& problem) {
   const Weights& w = *problem.weights;
-  if (w.packed || is_quantised(w.format.kind) || w.depth_stride != element_size(w)) return false;
-  return w.depth >= 32 && (problem.rows <= kFewRows || w.columns <= 4);
+  if (w.packed || is_quantised(w.format.kind)) return std::nullopt;
+  const bool has_few_rows = problem.rows <= kFewRows;
+  if (w.depth_stride == element_size(w)) {
+    if (w.depth >= 2 * kLeastPlainRun && (has_few_rows || w.columns <= kFewColumns))
+      return Method::dots;
+  } else if (w.column_stride == element_size(w) && has_few_rows && !w.gated &&
+             w.columns >= 2 * kLeastPlainRun) {
+    return Method::sweeps;
+  }
+  return std::nullopt;
 }
 
 Segments segments_of(const Problem& problem) {
   const Weights& w = *problem.weights;
-  if (wants_dots(problem)) return {w.format, w.depth, w.depth};
-  return walks_along_columns(problem) ? Segments(w.format, w.depth, 16) : w.segments();
+  return plain_method_for(problem) ? Segments(w.format, w.depth, w.depth) : w.segments();
 }
 
 bool can_run(const TileKernel& kernel, const Problem& problem) {
+  const std::optional<Method> plain = plain_method_for(problem);
   return kernel.kind == problem.weights->format.kind &&
          is_integer(kernel.row_form) == problem.has_integer_sums() &&
-         (kernel.method == Method::dots) == wants_dots(problem);
+         (plain ? kernel.method == *plain : !is_plain(kernel.method));
 }
 
 Tiling choose_tiling(const Problem& problem, const Platform& platform, const TileKernel& kernel) {
@@ -83,7 +83,8 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
   // slab, so theirs hold several blocks.
   const int64_t block_rows = l2 * 3 / 8 / kKiB;
   int64_t slab_rows = w.packed ? block_rows : 1024;
-  if (kernel.method == Method::dots) slab_rows = 16;
+  // Their x is read once, so a copy of it should not leave the cache.
+  if (is_plain(kernel.method)) slab_rows = problem.x_dtype == DType::float32 ? 240 : 24;
   if (slab_rows * w.depth * x_size > kSlabBytes) {
     slab_rows = std::max<int64_t>(kSlabBytes / (w.depth * x_size), kernel.tiles.max_rows);
   }
@@ -91,13 +92,15 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
   tiling.block_rows = even_part(tiling.slab_rows, block_rows, kernel.tiles.max_rows);
   // The longer the streams of a lone tile, the fewer cold starts.
   if (w.packed && tiling.slab_rows <= 3) tiling.block_columns = 2048;
+  // Runs are the longer the better, while their sums take half of the L1 cache at most.
+  if (kernel.method == Method::sweeps) {
+    const int64_t most = std::min(platform.l1_bytes / 2 / (4 * problem.rows), kMostBlockColumns);
+    tiling.block_columns =
+        std::max(round_up(even_part(problem.columns, most, 1), kWidestTile), kWidestTile);
+  }
   if (segments.count == 1) return tiling;
 
-  if (walks_along_columns(problem)) {
-    tiling.block_columns = 1024;
-    tiling.block_segments = 1;
-  } else if (tiling.slab_rows > kernel.tiles.max_rows || !w.packed ||
-             kernel.method == Method::staged) {
+  if (tiling.slab_rows > kernel.tiles.max_rows || !w.packed || kernel.method == Method::staged) {
     // Tiles share a panel's block, which takes half of the L1 cache.
     const int64_t weight_bytes =
         segments.lines * kLineBytes * (kernel.method == Method::staged ? kernel.parts : 1);
@@ -110,14 +113,14 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
 
 Tiling choose_tiling(const Problem& problem, const Platform& platform) {
   const WeightKind kind = problem.weights->format.kind;
-
+  const std::optional<Method> plain = plain_method_for(problem);
   const bool stages = is_quantised(kind) || problem.rows >= kStagedFloatRows;
   const std::span<const TileKernel> kernels = problem.has_integer_sums() ? integer_kernels()
-                                              : wants_dots(problem)      ? dot_kernels()
+                                              : plain                    ? plain_kernels()
                                                                          : float_kernels();
   const TileKernel* best = nullptr;
   for (const TileKernel& kernel : kernels) {
-    if (kernel.kind != kind) continue;
+    if (kernel.kind != kind || (plain && kernel.method != *plain)) continue;
     if (best == nullptr || (stages && can_stage(kernel, problem.rows) && kernel.atom == best->atom))
       best = &kernel;
   }
@@ -128,14 +131,14 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform) {
 
 bool packs_weights(const Problem& problem, const Tiling& tiling) {
   const Weights& w = *problem.weights;
-  if (w.packed || tiling.kernel->method == Method::dots) return false;
+  if (w.packed || is_plain(tiling.kernel->method)) return false;
   // Whole panels of fp32 columns that lie side by side are lines already, only further apart.
   if (w.format.kind != WeightKind::float32 || w.column_stride != 4 || w.gated ||
       w.columns % kPanelColumns != 0) {
     return true;
   }
   const int64_t stride = std::abs(w.depth_stride);
-  if (walks_along_columns(problem) || w.depth * stride <= kSmallOperand) return false;
+  if (w.depth * stride <= kSmallOperand) return false;
   return stride % (kAliasingStride / 4) == 0 || stride > 2 * kKiB || problem.rows > 128;
 }
 
@@ -146,7 +149,7 @@ bool packs_x(const Problem& problem, const Tiling& tiling, int64_t x_stride) {
       (w.depth & (line_depth - 1)) != 0) {
     return true;
   }
-  if (problem.rows <= 2 || tiling.kernel->method == Method::dots) return false;
+  if (problem.rows <= 2 || is_plain(tiling.kernel->method)) return false;
   // Each block of x is read once for every panel, and the copy is repaid by the fourth or so.
   if (problem.columns <= 4 * kPanelColumns) return false;
   return x_stride * 4 % (2 * kAliasingStride) == 0 || w.depth > kSegmentDepth;

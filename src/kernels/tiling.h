@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "kernels/tile_kernel.h"
 
@@ -39,7 +39,7 @@ struct Tiling {
 };
 
 // These depend on the problem alone, because they fix its bits.
-bool wants_dots(const Problem& problem);
+std::optional<Method> plain_method_for(const Problem& problem);
 Segments segments_of(const Problem& problem);
 bool can_run(const TileKernel& kernel, const Problem& problem);
 

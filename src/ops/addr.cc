@@ -73,12 +73,6 @@ void write_factors(const TensorView& vector, Factor scale, Factor* factors) {
   }
 }
 
-TensorView transposed(TensorView matrix) {
-  std::swap(matrix.shape[0], matrix.shape[1]);
-  std::swap(matrix.strides[0], matrix.strides[1]);
-  return matrix;
-}
-
 // The product is the same either way round, so the loop may run along the result's columns.
 // A new result is column-major if x is.
 bool runs_transposed(const TensorView& x, const Dims& shape, const std::optional<TensorView>& out) {

@@ -25,6 +25,12 @@ void check_apart(std::string_view operation, const TensorView& out, const Tensor
 // The elements from row to row, if the last axis is contiguous and the others make even rows.
 std::optional<int64_t> row_stride_of(const TensorView& view);
 
+inline TensorView transposed(TensorView matrix) {
+  std::swap(matrix.shape[0], matrix.shape[1]);
+  std::swap(matrix.strides[0], matrix.strides[1]);
+  return matrix;
+}
+
 // A dense array like the view, at that address on its device.
 inline TensorView dense_at(const TensorView& view, void* data) {
   return TensorView(data, view.dtype, view.shape).on(view.device);

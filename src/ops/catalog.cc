@@ -57,6 +57,8 @@ Kernel entry_for(const kernels::TileKernel& kernel) {
   if (is_integer) description.dtypes.emplace_back("int8");
   if (kernel.method == kernels::Method::dots) {
     description.layouts = {"row_major"};
+  } else if (kernel.method == kernels::Method::sweeps) {
+    description.layouts = {"column_major"};
   } else if (!kernels::is_quantised(kernel.kind) ||
              (is_integer && kernel.kind == WeightKind::int8)) {
     description.layouts = {kLayouts.begin(), kLayouts.end()};

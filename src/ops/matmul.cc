@@ -3,6 +3,7 @@
 #include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "kernels/small_product.h"
 #include "ops/linear_arguments.h"
 #include "ops/shapes.h"
 
@@ -32,15 +33,17 @@ class Pair {
       : a_dtype_(a.dtype),
         output_(operation, out, matmul_shape(operation, a.shape, b.shape),
                 result_dtype(operation, a.dtype, b.dtype, out_dtype), a.device),
-        weights_(kernels::plain_weights(b, false)) {
+        weights_(kernels::plain_weights(transposed(b), false)) {
     check_device(operation, "b", b.device, a.device);
     if (a.dtype == DType::int8) check_integer_depth(operation, WeightKind::int8, a.shape[1]);
     if (out != nullptr) {
       check_apart(operation, *out, a, "a");
       check_apart(operation, *out, b, "b");
     }
-    std::swap(weights_.columns, weights_.depth);
-    std::swap(weights_.column_stride, weights_.depth_stride);
+    // Columns too few for a vector are better copied, so that the lanes can run along K.
+    if (!b.is_on_gpu() && b.shape[1] < kernels::kLeastSmallColumns && b.shape[0] >= 32) {
+      weights_ = kernels::plain_weights(as_dense(transposed(b), b_copy_), false);
+    }
     const Rows rows = as_rows(a, a_copy_);
     block_ = {.rows = a.shape[0],
               .x = rows.data,
@@ -63,6 +66,7 @@ class Pair {
   kernels::Weights weights_;
   kernels::RowBlock block_;
   Scratch a_copy_;
+  Scratch b_copy_;
 };
 
 // The pairs run at once, so no result may touch another pair's arrays.

@@ -71,6 +71,13 @@ TEST_P(Matmul, MatchesFloat64AcrossEveryKindOfBlock) {
   });
 }
 
+TEST_P(Matmul, MatchesFloat64WithFewRowsOrColumns) {
+  for_each_seed(120, [](Random& random) {
+    check_product(random, random.between(1, 9), random.between(60, 1100), random.size(80));
+    check_product(random, random.between(9, 120), random.between(1, 5), random.between(25, 90));
+  });
+}
+
 TEST_P(Matmul, GroupedGivesEachPairsOwnBits) {
   for_each_seed(40, [](Random& random) {
     std::vector<Operands> pairs;
@@ -94,10 +101,10 @@ TEST_P(Matmul, GroupedGivesEachPairsOwnBits) {
 
 // With a bias the product takes the main loop, and without one the way of small matrices.
 TEST_P(Matmul, SmallProductsHaveTheMainLoopsBits) {
-  for_each_seed(400, [](Random& random) {
-    const int64_t depth = random.size(80);
-    const int64_t columns = random.between(7, 60);
-    const Tensor x = random.reals({random.size(30), depth}, DType::float32);
+  for_each_seed(200, [](Random& random) {
+    const int64_t depth = random.size(700);
+    const int64_t columns = random.between(7, random.pick({31, 150}));
+    const Tensor x = random.reals({random.size(110), depth}, DType::float32);
     const Tensor w = random.reals({columns, depth}, DType::float32);
     const Tensor zeros = filled({columns}, DType::float32, -0.0);
     EXPECT_TRUE(same_bits(linear(x, w), linear(x, w, {.bias = zeros})));

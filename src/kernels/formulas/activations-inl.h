@@ -23,15 +23,13 @@ PLAIT_FORMULA Floats gelu_tanh(Floats x) {
 // The normal distribution's tail beyond z is t * P(t) * exp(-z^2 / 2), with t = 1 / (1 + 0.3 z).
 // P is a least-squares fit on [0, 13]. Unlike 1 + erf, it stays accurate for negative x.
 PLAIT_FORMULA Floats gelu(Floats x) {
-  constexpr float kCoefficients[] = {0.0373438144F, -0.16409175F,  0.218116575F, -0.0644206601F,
-                                     0.134200528F,  0.0982149019F, 0.121024979F, 0.119611658F};
   const Floats one = splat(1.0F);
   const Floats t = one / mul_add(magnitude_of(x), splat(0.3F), one);
-  Floats polynomial = splat(0);
-  PLAIT_UNROLL
-  for (const float coefficient : kCoefficients) {
-    polynomial = mul_add(polynomial, t, splat(coefficient));
-  }
+  // In pairs of terms, which halves the chain.
+  Floats polynomial = mul_add(splat(0.0373438144F), t, splat(-0.16409175F));
+  polynomial = mul_add(polynomial, t * t, mul_add(splat(0.218116575F), t, splat(-0.0644206601F)));
+  polynomial = mul_add(polynomial, t * t, mul_add(splat(0.134200528F), t, splat(0.0982149019F)));
+  polynomial = mul_add(polynomial, t * t, mul_add(splat(0.121024979F), t, splat(0.119611658F)));
   const Floats tail = t * polynomial * exponential(x * x * splat(-0.5F));
   return x * if_negative(x, tail, one - tail);
 }
