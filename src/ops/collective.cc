@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "kernels/copy.h"
 #include "kernels/reorder.h"
 #include "ops/array_forms.h"
 #include "runtime/cuda/stream_executor.h"
@@ -22,8 +23,6 @@ constexpr int64_t kWorthSharingBytes = 32 * kKiB;
 // cached. A gather is soon better off writing straight to its peer.
 constexpr int64_t kWorthSharingInPairBytes = 16 * kMiB;
 constexpr int64_t kWorthGatheringInPairBytes = kMiB;
-// An output this large would only push the window out of the caches.
-constexpr int64_t kStreamingBytes = 8 * kMiB;
 constexpr int64_t kUnreachable = -1;
 
 int64_t least_bytes_worth_sharing(Operation operation, int ranks) {

@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "core/fail.h"
 #include "core/overlap.h"
+#include "kernels/copy.h"
 #include "kernels/reorder.h"
 #include "ops/array_forms.h"
 #include "ops/parts.h"
@@ -15,6 +16,11 @@ namespace plait {
 namespace {
 
 using enum Operation;
+
+void copy_elements(const TensorView& from, const TensorView& to) {
+  if (!from.is_dense() || !to.is_dense()) return kernels::reorder(from, to);
+  copy_bytes(to.as<std::byte>(), from.as<std::byte>(), to.bytes(), to.bytes() >= kStreamingBytes);
+}
 
 // The elements of some tensors as one dense vector: the tensor itself where it can be, or a copy.
 class Flat {
@@ -37,7 +43,7 @@ class Flat {
     auto* next = view_.as<std::byte>();
     for (const TensorView& part : parts_) {
       const TensorView dense = dense_at(part, std::exchange(next, next + part.bytes()));
-      into_parts ? kernels::reorder(dense, part) : kernels::reorder(part, dense);
+      into_parts ? copy_elements(dense, part) : copy_elements(part, dense);
     }
     return view_;
   }
@@ -132,7 +138,7 @@ void exchange(const Group& group, Operation operation, TensorList x, TensorList 
   TensorView values = own;
   if (is_in_the_way || !own.is_dense()) kernels::reorder(own, values = dense_like(own, copy));
   group.batch_send_recv(transfers);
-  kernels::reorder(dense_at(own_out, values.data), own_out);
+  copy_elements(dense_at(own_out, values.data), own_out);
   group.barrier();  // so that senders hear of a size that was wrong
 }
 
