@@ -33,9 +33,10 @@ Schedule hierarchical(Goal goal) { return mesh(with_a_part_each(std::move(goal))
 
 Schedule pipelined(Goal goal) {
   // The link idles while the first tile is multiplied, which exposes a sixteenth of the transfer at
-  // most. More tiles would read the weights more often.
-  constexpr int kTiles = 16;
-  return fused_layer(with_a_part_each(std::move(goal)), through_hosts, kTiles);
+  // most. More tiles would read the weights more often. Dispatch gets fewer, since its rows cannot
+  // be cut into passes and soon take two rounds, and experts' weights do not stay in the cache.
+  const int tiles = goal.operation == Operation::dispatch_linear ? 8 : 16;
+  return fused_layer(with_a_part_each(std::move(goal)), through_hosts, tiles);
 }
 
 Schedule overlapped(Goal goal) {
