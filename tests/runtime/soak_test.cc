@@ -144,6 +144,13 @@ int64_t heap_bytes() {
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
 
+// glibc keeps a few freed blocks of each small size for the thread, and counts them as in use.
+void fill_thread_cache() {
+  for (size_t bytes = 8; bytes <= 1032; bytes += 16) {
+    const std::vector blocks(16, std::vector<char>(bytes));
+  }
+}
+
 int64_t resident_bytes() {
   int64_t total = 0;
   int64_t resident = 0;
@@ -189,6 +196,7 @@ TEST(Memory, IsFlatWhenTheSameCallsComeAgain) {
   testing::on_hosts("aab", [](const Group& group) {
     const auto after_calls = [&] {
       soak(group, 0, 1500);
+      fill_thread_cache();
       group.barrier();
       const int64_t bytes = heap_bytes();
       group.barrier();
