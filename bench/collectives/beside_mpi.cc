@@ -46,8 +46,9 @@ class Contest {
     auto* x = first.as<float>();
     float* out = form.is_in_place ? x : second.as<float>();
     if (form.is_in_place && operation_ == all_gather) x += group_.rank() * part_;
-    if (form.is_in_place && operation_ == reduce_scatter && form.library != "mpi")
+    if (form.is_in_place && operation_ == reduce_scatter && form.library != "mpi") {
       out += group_.rank() * part_;
+    }
     const TensorView input(x, {inputs_});
     const CollectiveOptions options{.out = TensorView(out, {outputs_})};
     std::vector<double> seconds(calls);
@@ -188,8 +189,9 @@ void compare_all(const std::string& operations, const std::string& sizes) {
   std::istringstream names(operations);
   for (std::string name; std::getline(names, name, ',');) {
     std::istringstream numbers(sizes);
-    for (std::string bytes; std::getline(numbers, bytes, ',');)
+    for (std::string bytes; std::getline(numbers, bytes, ',');) {
       compare(group, parse_operation(name), std::stoi(bytes));
+    }
   }
 }
 
@@ -199,8 +201,9 @@ void compare_all(const std::string& operations, const std::string& sizes) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   try {
-    if (argc != 3)
+    if (argc != 3) {
       plait::fail("give the operations and the sizes in bytes, each with commas between");
+    }
     plait::compare_all(argv[1], argv[2]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -51,12 +51,14 @@ def checked(entry: Entry, m: int) -> Contender:
 
 
 def linear(arguments: Namespace) -> None:
-    limits = limits_of(arguments)
+    limits_of(arguments)
     heading("weights", "M", "Plait, GOP/s", "best peer", "ratio", "of limit", "target", "reached")
     w = torch.randn(arguments.n, arguments.k)
     for name in arguments.weights or ROWS:
         row = ROWS[name]
         ours = row.entry(w)
+        # Anew for each row, as memory's rate drifts on a shared host.
+        limits = _measure_limits(arguments.threads)
         for m in arguments.m or BATCHES:
             own, *peers = everyone = [checked(entry, m) for entry in (ours, *row.peers(w, m))]
             race(everyone, arguments.seconds)

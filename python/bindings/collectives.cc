@@ -23,8 +23,9 @@ CollectiveCall::CollectiveCall(std::string_view name, handle x_object,
   options.recv_counts = take_counts(keywords.recv_counts, "recv_counts", recv_counts);
   if (keywords.root) root = to_int(keywords.root, name, "root");
   if (keywords.op) options.op = to_named(keywords.op, name, "op", parse_reduce_op);
-  if (is_given(keywords.algorithm))
+  if (is_given(keywords.algorithm)) {
     options.algorithm = to_text(keywords.algorithm, name, "algorithm");
+  }
   if (keywords.out_dtype) options.out_dtype = to_dtype(keywords.out_dtype, name, "out_dtype");
   if (is_given(keywords.out)) {
     options.out = out.emplace(keywords.out, name, "out").view();

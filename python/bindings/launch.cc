@@ -48,8 +48,9 @@ Group connect_group(handle rank, handle size, handle job, handle hosts, handle t
   Membership membership{to_int(rank, "connect", "rank"), to_int(size, "connect", "size"),
                         std::string(to_text(job, "connect", "job"))};
   if (!hosts.is_none()) {
-    for (const handle host : hosts)
+    for (const handle host : hosts) {
       membership.hosts.emplace_back(to_text(host, "connect", "a host"));
+    }
   }
   if (!transport.is_none()) membership.transport = to_transport(transport);
   const GroupOptions options = options_for("connect", timeout);

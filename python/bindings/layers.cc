@@ -43,11 +43,13 @@ LayerCall::LayerCall(std::string_view name, handle x_object, handle w_object,
     if (given.out) x.check_can_return(given.out->dtype, name);
   }
   options.grid = to_grid(keywords.grid, name);
-  if (is_given(keywords.counts))
+  if (is_given(keywords.counts)) {
     options.counts = counts = to_integers(keywords.counts, name, "counts");
+  }
   if (is_given(keywords.tp_size)) options.tp_size = to_int(keywords.tp_size, name, "tp_size");
-  if (is_given(keywords.algorithm))
+  if (is_given(keywords.algorithm)) {
     options.algorithm = to_text(keywords.algorithm, name, "algorithm");
+  }
 }
 
 nb::object LayerCall::wrap(const LayerResult& result, const Array& like, handle out,
@@ -86,8 +88,9 @@ nb::object shared_gather(const Group& group, handle x, handle weights, const Lin
     for (size_t i = 0; i < count; ++i) {
       const auto own = [&](handle option, std::string_view argument) -> handle {
         if (!is_list(option)) return option;
-        if (nb::len(option) != count)
+        if (nb::len(option) != count) {
           fail("{}: {} has {} entries for {} weights", kName, argument, nb::len(option), count);
+        }
         return held.emplace_back(option[i]);
       };
       const LinearKeywords each{

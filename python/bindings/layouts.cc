@@ -17,8 +17,9 @@ Layout from_levels(nb::handle shape, nb::handle levels) {
     const std::vector<int64_t> numbers = to_integers(axis, "Layout", "levels");
     if (numbers.size() % 2 != 0) fail("Layout: each level must be a pair of extent and stride");
     axes.emplace_back();
-    for (size_t i = 0; i < numbers.size(); i += 2)
+    for (size_t i = 0; i < numbers.size(); i += 2) {
       axes.back().push_back({numbers[i], numbers[i + 1]});
+    }
   }
   return {to_dims(shape, "Layout", "shape"), std::move(axes)};
 }
@@ -35,8 +36,9 @@ nb::list levels_of(const Layout& layout) {
   nb::list axes;
   for (const Layout::Axis& axis : layout.axes()) {
     nb::list levels;
-    for (const Layout::Level& level : axis)
+    for (const Layout::Level& level : axis) {
       levels.append(nb::make_tuple(level.extent, level.stride));
+    }
     axes.append(levels);
   }
   return axes;

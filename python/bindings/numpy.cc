@@ -89,8 +89,9 @@ nb::object to_numpy(const Tensor& tensor) {
   PyArray_Descr* descriptor = descriptor_of(tensor.dtype);
   if (descriptor == nullptr) fail("NumPy has no {}", name_of(tensor.dtype));
   Dims byte_strides;
-  for (const int64_t stride : tensor.strides)
+  for (const int64_t stride : tensor.strides) {
     byte_strides.push_back(stride * size_of(tensor.dtype));
+  }
   nb::capsule owner(new std::shared_ptr<void>(tensor.owner),
                     [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
   Py_INCREF(descriptor);  // the array takes this reference

@@ -42,10 +42,12 @@ nb::object call_grouped_linear(nb::handle x, nb::handle experts, nb::handle coun
   std::optional<Array> end_array;
   rows.gpu_counts = on_gpu(counts, "counts", count_array);
   rows.gpu_ends = on_gpu(ends, "ends", end_array);
-  if (!counts.is_none() && rows.gpu_counts == nullptr)
+  if (!counts.is_none() && rows.gpu_counts == nullptr) {
     rows.counts = count_values = to_integers(counts, kName, "counts");
-  if (!ends.is_none() && rows.gpu_ends == nullptr)
+  }
+  if (!ends.is_none() && rows.gpu_ends == nullptr) {
     rows.ends = end_values = to_integers(ends, kName, "ends");
+  }
   const Tensor result = without_gil(
       [&] { return grouped_linear(input.view(), weight.view(), rows, options.options()); });
   return result_or_out(result, input, out);

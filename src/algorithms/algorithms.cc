@@ -85,8 +85,9 @@ std::vector<std::string_view> planner_candidates(const Goal& goal, bool narrows)
 Schedule make_schedule(Goal goal, std::string_view name) {
   goal.chunks_per_block = 1;
   check_goal(goal);
-  if (goal.operation == custom)
+  if (goal.operation == custom) {
     fail("custom: it states no result, so it has no built-in algorithm");
+  }
   if (goal.ranks > kMaxBuiltInRanks) {
     fail("{}: the built-in algorithms take up to {} ranks, not {}", name_of(goal.operation),
          kMaxBuiltInRanks, goal.ranks);

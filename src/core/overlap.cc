@@ -54,8 +54,9 @@ bool places_may_coincide(std::span<const Layout::Level> levels) {
   return std::any_of(levels.begin(), levels.end(), [&](const Layout::Level& level) {
     int64_t covered = 1;
     for (const Layout::Level& other : levels) {
-      if (&other != &level && other.stride <= level.stride)
+      if (&other != &level && other.stride <= level.stride) {
         covered += (other.extent - 1) * other.stride;
+      }
     }
     return level.extent > 1 && level.stride < covered;
   });

@@ -42,7 +42,7 @@ constexpr std::array<Row, 6> kRows{{
 }};
 
 std::string_view name_of(Engine engine) {
-  return engine == Engine::cuda ? "CUDA" : engine == Engine::mpi ? "MPI" : "shared memory";
+  return engine == Engine::cuda ? "CUDA" : engine == Engine::mpi ? "MPI or TCP" : "shared memory";
 }
 std::string_view name_of(Mode mode) { return mode == Mode::plan ? "plan" : "call"; }
 

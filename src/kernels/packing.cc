@@ -23,8 +23,9 @@ void for_each_panel(const Weights& weights, FunctionRef<void(int64_t, int64_t)> 
       threads_for(static_cast<double>(count * kPanelColumns * weights.depth), num_threads());
   parallel_for(threads, [&](int thread) {
     const Range share = split(count, threads, thread);
-    for (int64_t i = share.begin; i < share.end; ++i)
+    for (int64_t i = share.begin; i < share.end; ++i) {
       body(i / weights.panels(), i % weights.panels());
+    }
   });
 }
 
@@ -206,8 +207,9 @@ void unpack_weights(const Weights& packed, FunctionRef<void(const UnpackedRun&)>
           if (format.has_offsets) run.offset = read<float>(header + format.scale_bytes(), column);
         } else if (is_quantised(format.kind)) {
           run.scale = packed.column_scales[index * kPanelColumns + column];
-          if (format.has_offsets)
+          if (format.has_offsets) {
             run.offset = packed.column_offsets[index * kPanelColumns + column];
+          }
         }
         for (int64_t k = 0; k < range.size(); ++k) {
           const std::byte* line = lines + (k >> shift) * kLineBytes;

@@ -89,8 +89,9 @@ class SlabLoops {
           } else {
             block.x = x + rows.begin * x_.row_stride;
             block.rows = rows.size();
-            if (x_.terms != nullptr)
+            if (x_.terms != nullptr) {
               block.terms = x_.terms + segments.begin * x_.terms_stride + rows.begin;
+            }
             block.sums = sums.sums;
             block.sums_stride = sums.stride;
             multiply_block(kernel_, weights_.format, segments_, block);

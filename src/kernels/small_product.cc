@@ -41,12 +41,11 @@ bool is_small(const Product& product) {
 }  // namespace
 
 bool are_small(std::span<const Product> products) {
+  if (!std::all_of(products.begin(), products.end(), is_small)) return false;
+  if (num_threads() == 1) return true;
   double cost = 0;
-  for (const Product& product : products) {
-    if (!is_small(product)) return false;
-    cost += cost_of(problem_of(product));
-  }
-  return threads_for(cost, 2) == 1 || num_threads() == 1;
+  for (const Product& product : products) cost += cost_of(problem_of(product));
+  return threads_for(cost, 2) == 1;
 }
 
 void multiply_small(const Product& product) {

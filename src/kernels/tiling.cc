@@ -15,11 +15,7 @@ constexpr int64_t kStagedFloatRows = 48;
 constexpr int64_t kSlabBytes = 16 * kMiB;
 // Rows this far apart share a few sets of the L1 cache.
 constexpr int64_t kAliasingStride = kKiB;
-// Up to here, dot products beat a panel that is mostly padding.
-constexpr int64_t kFewColumns = 4;
 constexpr int64_t kSmallOperand = 32 * kKiB;
-
-int64_t element_size(const Weights& weights) { return size_of(plain_dtype(weights.format.kind)); }
 
 // The size of equal parts, of at most about `most` and a multiple of `unit`.
 int64_t even_part(int64_t count, int64_t most, int64_t unit) {
@@ -44,20 +40,6 @@ Platform host_platform(int threads) {
       .l1_bytes = host_topology().l1_bytes > 0 ? host_topology().l1_bytes : 32 * kKiB,
       .l2_bytes = host_topology().l2_bytes > 0 ? host_topology().l2_bytes : 512 * kKiB};
   return {host.l1_bytes, host.l2_bytes, threads};
-}
-
-std::optional<Method> plain_method_for(const Problem& problem) {
-  const Weights& w = *problem.weights;
-  if (w.packed || is_quantised(w.format.kind)) return std::nullopt;
-  const bool has_few_rows = problem.rows <= kFewRows;
-  if (w.depth_stride == element_size(w)) {
-    if (w.depth >= 2 * kLeastPlainRun && (has_few_rows || w.columns <= kFewColumns))
-      return Method::dots;
-  } else if (w.column_stride == element_size(w) && has_few_rows && !w.gated &&
-             w.columns >= 2 * kLeastPlainRun) {
-    return Method::sweeps;
-  }
-  return std::nullopt;
 }
 
 Segments segments_of(const Problem& problem) {
@@ -121,11 +103,14 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform) {
   const TileKernel* best = nullptr;
   for (const TileKernel& kernel : kernels) {
     if (kernel.kind != kind || (plain && kernel.method != *plain)) continue;
-    if (best == nullptr || (stages && can_stage(kernel, problem.rows) && kernel.atom == best->atom))
+    if (best == nullptr ||
+        (stages && can_stage(kernel, problem.rows) && kernel.atom == best->atom)) {
       best = &kernel;
+    }
   }
-  if (best == nullptr)
+  if (best == nullptr) {
     fail("no kernel multiplies {} x by {}", name_of(problem.x_dtype), name_of(kind));
+  }
   return choose_tiling(problem, platform, *best);
 }
 
@@ -158,7 +143,7 @@ bool packs_x(const Problem& problem, const Tiling& tiling, int64_t x_stride) {
 double cost_of(const Problem& problem) {
   const Weights& w = *problem.weights;
   // A core reads a byte from memory in about the time of one multiply-add.
-  const int64_t weight_bytes = is_quantised(w.format.kind) ? 1 : element_size(w);
+  const int64_t weight_bytes = is_quantised(w.format.kind) ? 1 : w.element_size();
   return static_cast<double>(std::max(problem.rows, weight_bytes) + (w.packed ? 0 : weight_bytes)) *
          static_cast<double>(problem.columns + kPanelColumns) * static_cast<double>(w.depth + 8);
 }

@@ -39,7 +39,22 @@ struct Tiling {
 };
 
 // These depend on the problem alone, because they fix its bits.
-std::optional<Method> plain_method_for(const Problem& problem);
+inline std::optional<Method> plain_method_for(const Problem& problem) {
+  // Up to here, dot products beat a panel that is mostly padding.
+  constexpr int64_t kFewColumns = 4;
+  const Weights& w = *problem.weights;
+  if (w.packed || is_quantised(w.format.kind)) return std::nullopt;
+  const bool has_few_rows = problem.rows <= kFewRows;
+  if (w.depth_stride == w.element_size()) {
+    if (w.depth >= 2 * kLeastPlainRun && (has_few_rows || w.columns <= kFewColumns)) {
+      return Method::dots;
+    }
+  } else if (w.column_stride == w.element_size() && has_few_rows && !w.gated &&
+             w.columns >= 2 * kLeastPlainRun) {
+    return Method::sweeps;
+  }
+  return std::nullopt;
+}
 Segments segments_of(const Problem& problem);
 bool can_run(const TileKernel& kernel, const Problem& problem);
 

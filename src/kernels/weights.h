@@ -82,6 +82,8 @@ struct Weights {
   int64_t product_columns() const {
     return gated ? 2 * round_up(columns / 2, kPanelColumns) : columns;
   }
+  // Of a plain one.
+  int64_t element_size() const { return size_of(plain_dtype(format.kind)); }
   int64_t result_columns() const { return gated ? columns / 2 : columns; }
   int64_t panels() const { return ceil_div(product_columns(), kPanelColumns); }
   // A range of the product's columns begins at a multiple of this, and ends at one or at the end.

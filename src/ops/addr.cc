@@ -129,8 +129,9 @@ const kernels::AddrKernel& addr_kernel_for(const TensorView& x, const TensorView
   if (options.out) {
     check_device("addr", "out", options.out->device, x.device);
     check_output("addr", *options.out, shape, x.dtype);
-    if (!same_elements(*options.out, x))
+    if (!same_elements(*options.out, x)) {
       check_apart("addr", *options.out, x, "x, and is not the same array");
+    }
     check_apart("addr", *options.out, u, "u");
     check_apart("addr", *options.out, v, "v");
   }

@@ -22,6 +22,21 @@ bool convert_to_floats(const TensorView& dense, float* floats) {
   return (convert(Types{}) || ...);
 }
 
+// The elements from row to row, if the last axis is contiguous and the others make even rows.
+[[gnu::always_inline]] inline std::optional<int64_t> row_stride_of(const TensorView& view) {
+  const int last = view.shape.size() - 1;
+  if (view.shape[last] > 1 && view.strides[last] != 1) return std::nullopt;
+  int64_t stride = view.shape[last];
+  int64_t rows = 1;
+  for (int axis = last - 1; axis >= 0; --axis) {
+    if (view.shape[axis] < 2) continue;
+    if (rows == 1) stride = view.strides[axis];
+    if (view.strides[axis] != rows * stride) return std::nullopt;
+    rows *= view.shape[axis];
+  }
+  return stride;
+}
+
 }  // namespace
 
 void check_float(std::string_view operation, std::string_view argument, DType dtype) {
@@ -34,20 +49,6 @@ void check_float(std::string_view operation, std::string_view argument, DType dt
 void check_apart(std::string_view operation, const TensorView& out, const TensorView& input,
                  std::string_view argument) {
   if (may_overlap(out, input)) fail("{}: out overlaps {}", operation, argument);
-}
-
-std::optional<int64_t> row_stride_of(const TensorView& view) {
-  const int last = view.shape.size() - 1;
-  if (view.shape[last] > 1 && view.strides[last] != 1) return std::nullopt;
-  int64_t stride = view.shape[last];
-  int64_t rows = 1;
-  for (int axis = last - 1; axis >= 0; --axis) {
-    if (view.shape[axis] < 2) continue;
-    if (rows == 1) stride = view.strides[axis];
-    if (view.strides[axis] != rows * stride) return std::nullopt;
-    rows *= view.shape[axis];
-  }
-  return stride;
 }
 
 TensorView dense_like(const TensorView& view, Scratch& scratch) {

@@ -22,9 +22,6 @@ void check_float(std::string_view operation, std::string_view argument, DType dt
 void check_apart(std::string_view operation, const TensorView& out, const TensorView& input,
                  std::string_view argument);
 
-// The elements from row to row, if the last axis is contiguous and the others make even rows.
-std::optional<int64_t> row_stride_of(const TensorView& view);
-
 inline TensorView transposed(TensorView matrix) {
   std::swap(matrix.shape[0], matrix.shape[1]);
   std::swap(matrix.strides[0], matrix.strides[1]);

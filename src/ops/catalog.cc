@@ -21,8 +21,9 @@ constexpr std::array<std::string_view, 4> kLayouts{"packed", "row_major", "colum
 
 template <typename Call>
 const Call& call_of_kind(const KernelCall& call, const std::string& name) {
-  if (!std::holds_alternative<Call>(call))
+  if (!std::holds_alternative<Call>(call)) {
     fail("{} cannot run a call of {}", name, kKinds[call.index()]);
+  }
   check_on_cpu(name, "x", std::get<Call>(call).x);
   return std::get<Call>(call);
 }
@@ -87,8 +88,9 @@ Kernel entry_for(const kernels::AddrKernel& kernel) {
             const auto& call = call_of_kind<AddrCall>(any, name_of(kernel));
             const kernels::AddrKernel& needed =
                 addr_kernel_for(call.x, call.u, call.v, call.options);
-            if (&needed != &kernel)
+            if (&needed != &kernel) {
               fail("{} cannot run a call that needs {}", name_of(kernel), name_of(needed));
+            }
             return {addr_workspace_size(call.u, call.v),
                     [call] { return addr(call.x, call.u, call.v, call.options); }};
           }};
@@ -125,10 +127,12 @@ std::vector<Kernel> list_kernels(const KernelFilters& filters) {
   if (!filters.device.empty()) index_of_name("device", filters.device, kDevices);
 
   std::vector<Kernel> all = filters.device == "cuda" ? gpu_kernels() : std::vector<Kernel>();
-  for (const kernels::TileKernel* kernel : kernels::tile_kernels())
+  for (const kernels::TileKernel* kernel : kernels::tile_kernels()) {
     all.push_back(entry_for(*kernel));
-  for (const kernels::AddrKernel& kernel : kernels::addr_kernels())
+  }
+  for (const kernels::AddrKernel& kernel : kernels::addr_kernels()) {
     all.push_back(entry_for(kernel));
+  }
   std::erase_if(all, [&](const Kernel& kernel) {
     const KernelDescription& description = kernel.description();
     return (!filters.dtype.empty() && !has_dtype(description, filters.dtype)) ||

@@ -108,13 +108,15 @@ void Collective::place_output() {
   arrays_.own.output = out.as<std::byte>();
   const bool is_dense = out.is_dense();
   if (is_dense && out.writable && out.dtype == form_.header.out_dtype &&
-      out.shape == form_.out_shape)
+      out.shape == form_.out_shape) {
     return;
+  }
   check_output(name_of(operation_), out, form_.out_shape, form_.header.out_dtype);
   arrays_.own.output = reserve(group_.output_copy, gpu_output_copy_, form_.output_bytes);
   // The rows between the parts are to stay as they are.
-  if (!form_.extents.output_starts.empty())
+  if (!form_.extents.output_starts.empty()) {
     kernels::reorder(out, dense_at(out, arrays_.own.output));
+  }
 }
 
 void Collective::place_input(const TensorView& x) {
@@ -211,8 +213,9 @@ void Collective::find_shared_arrays(Need& need) {
 }
 
 void Collective::execute(Routine& routine) {
-  if (device_ != kCpu)
+  if (device_ != kCpu) {
     return cuda::run_collective(group_, routine, form_.header, form_.extents, arrays_, device_);
+  }
   const Goal& goal = routine.executor.program().goal;
   arrays_.are_apart = !is_in_place_ && !goal.in_place;
   const bool visits = goal.shared_arrays;
@@ -231,8 +234,9 @@ std::optional<Tensor> Collective::finish() {
 Routine& Collective::choose_routine() {
   Need need{.operation = operation_, .root = form_.header.root, .on_gpu = device_ != kCpu};
   const bool is_direct = options_.algorithm == "direct";
-  if (group_.members.remote.empty() && (is_direct || (form_.is_worth_sharing && !need.on_gpu)))
+  if (group_.members.remote.empty() && (is_direct || (form_.is_worth_sharing && !need.on_gpu))) {
     find_shared_arrays(need);
+  }
   if (is_direct && need.sharing != Sharing::all) {
     fail("{}: the algorithm 'direct' needs one host, and every rank's x and out from group.empty",
          name_of(operation_));

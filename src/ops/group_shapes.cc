@@ -14,11 +14,13 @@ Dims collective_shape(Operation operation, const Dims& x, const ShapeOptions& gi
   const int size = given.size;
   std::vector<int64_t> matrix(static_cast<size_t>(size) * size);
   const auto exchange = [&](Words sent) {
-    if (given.recv_counts.empty())
+    if (given.recv_counts.empty()) {
       fail("all_to_all: its shape needs recv_counts, or the whole matrix");
+    }
     check_counts("all_to_all", "recv_counts", given.recv_counts, size);
-    for (int rank = 0; rank < size; ++rank)
+    for (int rank = 0; rank < size; ++rank) {
       matrix[rank * size + given.rank] = given.recv_counts[rank];
+    }
     std::copy(sent.begin(), sent.end(), matrix.begin() + given.rank * size);
     return Words(matrix);
   };

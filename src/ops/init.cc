@@ -38,8 +38,9 @@ Group join(std::string_view operation, const Membership& given, const GroupOptio
            bool is_launched) {
   const Patience patience = patience_of(operation, options);
   constexpr int kMaxRanks = 1 << 14;
-  if (given.size > kMaxRanks)
+  if (given.size > kMaxRanks) {
     fail("{}: a group has at most {} ranks, not {}", operation, kMaxRanks, given.size);
+  }
   if (given.rank < 0 || given.rank >= given.size) {
     fail("{}: there is no rank {} in a group of {}", operation, given.rank, given.size);
   }
@@ -53,8 +54,9 @@ Group join(std::string_view operation, const Membership& given, const GroupOptio
   }
   Members members(given.rank, hosts);
   if (!members.remote.empty()) {
-    if (!given.transport)
+    if (!given.transport) {
       fail("{}: the ranks are on several hosts, so they need a transport", operation);
+    }
     members.transport = given.transport;
   }
   try {
@@ -75,8 +77,9 @@ Group join_mpi(std::string_view operation, std::optional<int> communicator,
                         .size = static_cast<int>(world.greetings.size()),
                         .job = std::to_string(world.greetings.front().job),
                         .transport = world.transport};
-  for (const Greeting& greeting : world.greetings)
+  for (const Greeting& greeting : world.greetings) {
     membership.hosts.push_back(std::to_string(greeting.host));
+  }
   return join(operation, membership, options, false);
 }
 
@@ -102,8 +105,9 @@ Group join_launched(const GroupOptions& options) {
   const auto rank = environment_integer("RANK");
   const auto port = environment_text("MASTER_PORT");
   if (!rank) fail("init: WORLD_SIZE is set but RANK is not");
-  if (!job && !port && *size > 1)
+  if (!job && !port && *size > 1) {
     fail("init: WORLD_SIZE is set, but neither PLAIT_JOB nor MASTER_PORT names the job");
+  }
   if (environment_integer("LOCAL_WORLD_SIZE").value_or(*size) != *size) {
     fail(
         "init: the job spans several hosts; start it with mpirun, or use the torch.distributed "

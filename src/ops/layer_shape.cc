@@ -35,10 +35,12 @@ LayerShape divide_grid(const Seat& seat, const LayerSizes& own, const LayerOptio
     check(rank, rank_at(goal, {place.gather, 0}), &LayerSizes::columns, "N=", "sum together");
     check(rank, rank_at(goal, {place.gather, 0}), &LayerSizes::rows, "M=", "sum together");
     if (place.reduce == 0) total += sizes_of(rank).rows;
-    if (options.grid[0] > 1)
+    if (options.grid[0] > 1) {
       shape.window_depth = std::max(shape.window_depth, sizes_of(rank).depth);
-    if (options.grid[1] > 1)
+    }
+    if (options.grid[1] > 1) {
       shape.window_columns = std::max(shape.window_columns, sizes_of(rank).columns);
+    }
   }
   Range input;
   for (int gather = 0; gather < options.grid[0]; ++gather) {
@@ -117,8 +119,9 @@ LayerShape divide_layer(Operation operation, const Seat& seat, const LayerSizes&
   extents.block_rows.clear();
   extents.input_starts.clear();
   extents.output_starts.clear();
-  if (operation == all_gather_linear_reduce_scatter)
+  if (operation == all_gather_linear_reduce_scatter) {
     return divide_grid(seat, own, options, extents, exchange);
+  }
   LayerShape shape;
   (is_reduction(operation) ? header.width : header.depth) =
       is_reduction(operation) ? own.columns : own.depth;
@@ -126,8 +129,9 @@ LayerShape divide_layer(Operation operation, const Seat& seat, const LayerSizes&
     extents.block_rows.push_back(shape.result_rows = header.count = own.rows);
   } else if (operation == linear_reduce_scatter) {
     header.count = own.rows;
-    for (int rank = 0; rank < seat.size; ++rank)
+    for (int rank = 0; rank < seat.size; ++rank) {
       extents.block_rows.push_back(split(own.rows, seat.size, rank).size());
+    }
     shape.result_rows = extents.block_rows[seat.rank];
   } else if (operation == all_gather_linear) {
     const std::span<const int64_t> rows = exchange({&own.rows, 1});

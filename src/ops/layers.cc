@@ -181,8 +181,9 @@ class Layer {
         fail("{}: the norm's weight has shape {} but the result has {} columns", name_,
              to_string(weight.shape), shape.back());
       }
-      if (!(eps >= 0))
+      if (!(eps >= 0)) {
         fail("{}: the norm's eps must not be negative or NaN, but is {}", name_, eps);
+      }
       if (options_.out) check_apart(name_, *options_.out, weight, "the norm's weight");
     }
     if (const auto& out = options_.second_out) {
@@ -219,9 +220,10 @@ class Layer {
     Scratch scratch;
     const TensorView weight = as_dense(options_.norm->weight, scratch);
     const kernels::Destination& result = targets_.front().result;
-    if (need_.on_gpu)
+    if (need_.on_gpu) {
       return normalise_on_gpu(result, shape_.result_rows, second_->dtype, weight,
                               options_.norm->eps, second_rows_);
+    }
     const int64_t columns = result_shape_.back();
     const int64_t size = size_of(second_->dtype);
     over_rows(shape_.result_rows, columns, [&](Range rows) {

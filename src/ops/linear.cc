@@ -24,8 +24,9 @@ void for_each_expert(const ExpertRows& given, int64_t experts, int64_t rows, con
   for (int64_t expert = 0; expert < experts; ++expert) {
     const int64_t value = values[expert];
     const int64_t least = given.counts ? 0 : begin;
-    if (value < least)
+    if (value < least) {
       fail("grouped_linear: {}[{}] is {}, which is less than {}", name, expert, value, least);
+    }
     if (value - least > rows - begin) {
       fail("grouped_linear: {}[{}] is {}, which goes past x's {} rows", name, expert, value, rows);
     }
@@ -77,8 +78,9 @@ Tensor grouped_linear(const TensorView& x, const WeightView& experts, const Expe
   ExpertRows on_cpu = rows;
   std::vector<int64_t> values;
   if (const TensorView* given = rows_on_gpu(rows, x.device, call.weights().experts)) {
-    if (cuda::multiply_experts(call.product({&all, 1}), *given, given == rows.gpu_ends))
+    if (cuda::multiply_experts(call.product({&all, 1}), *given, given == rows.gpu_ends)) {
       return call.finish();
+    }
     (given == rows.gpu_ends ? on_cpu.ends : on_cpu.counts) = values = read_integers(*given);
   }
   Scratch scratch;

@@ -33,13 +33,15 @@ class Pair {
       : a_dtype_(a.dtype),
         output_(operation, out, matmul_shape(operation, a.shape, b.shape),
                 result_dtype(operation, a.dtype, b.dtype, out_dtype), a.device),
-        weights_(kernels::plain_weights(transposed(b), false)) {
+        weights_(kernels::plain_weights(b, false)) {
     check_device(operation, "b", b.device, a.device);
     if (a.dtype == DType::int8) check_integer_depth(operation, WeightKind::int8, a.shape[1]);
     if (out != nullptr) {
       check_apart(operation, *out, a, "a");
       check_apart(operation, *out, b, "b");
     }
+    std::swap(weights_.columns, weights_.depth);
+    std::swap(weights_.column_stride, weights_.depth_stride);
     // Columns too few for a vector are better copied, so that the lanes can run along K.
     if (!b.is_on_gpu() && b.shape[1] < kernels::kLeastSmallColumns && b.shape[0] >= 32) {
       weights_ = kernels::plain_weights(as_dense(transposed(b), b_copy_), false);
@@ -95,8 +97,9 @@ Tensor matmul(const TensorView& a, const TensorView& b, const MatmulOptions& opt
 
 std::vector<Tensor> grouped_matmul(std::span<const TensorView> a, std::span<const TensorView> b,
                                    const GroupedMatmulOptions& options) {
-  if (a.size() != b.size())
+  if (a.size() != b.size()) {
     fail("grouped_matmul: a has {} matrices but b has {}", a.size(), b.size());
+  }
   if (options.out) {
     if (options.out->size() != a.size()) {
       fail("grouped_matmul: out has {} matrices but a has {}", options.out->size(), a.size());

@@ -28,8 +28,9 @@ class Divider {
 
   Dims scattered() {
     if (options_.counts.empty()) {
-      for (int rank = 0; rank < seat_.size; ++rank)
+      for (int rank = 0; rank < seat_.size; ++rank) {
         add_block(split(rows_, seat_.size, rank).size());
+      }
       return with_rows(split(rows_, seat_.size, seat_.rank).size());
     }
     take_counts();
@@ -134,8 +135,9 @@ class Divider {
                    std::string_view argument, std::span<const int64_t> displacements) {
     const int64_t total = check_counts(name(), counts_name, counts, seat_.size);
     if (displacements.empty()) {
-      if (total != rows_)
+      if (total != rows_) {
         fail("{}: {} add up to {} but x has {} rows", name(), counts_name, total, rows_);
+      }
       return;
     }
     const int64_t end = place(counts, argument, displacements, extents_.input_starts);
@@ -145,8 +147,9 @@ class Divider {
   Dims lay_out_output(std::span<const int64_t> counts, std::string_view argument,
                       std::span<const int64_t> displacements) {
     if (displacements.empty()) return with_rows(check_counts(name(), "counts", counts, seat_.size));
-    if (!options_.out || options_.out->shape.empty())
+    if (!options_.out || options_.out->shape.empty()) {
       fail("{}: {} need an out with rows", name(), argument);
+    }
     const int64_t end = place(counts, argument, displacements, extents_.output_starts);
     return with_rows(std::max(end, options_.out->shape[0]));
   }

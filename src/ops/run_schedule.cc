@@ -44,8 +44,9 @@ std::optional<Tensor> Collective::run(const ProvedSchedule& proof) {
   const Schedule::Rank& own = proof.schedule().ranks[group_.members.rank];
   if (is_in_place_ || (operation_ == Operation::custom && writes_input(own))) copy_input_aside();
   // Such a schedule need not write all of its output.
-  if (operation_ == Operation::custom)
+  if (operation_ == Operation::custom) {
     zero_bytes_on(device_, arrays_.own.output, form_.output_bytes);
+  }
 
   const std::vector<int64_t>& blocks = form_.extents.block_rows;
   const bool is_even = blocks.front() % goal.chunks_per_block == 0 &&

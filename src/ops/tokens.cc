@@ -88,8 +88,9 @@ Tensor unsort(const TensorView& rows, const TensorView& positions,
               const std::optional<TensorView>& weights) {
   check_on_cpu("unsort", "rows", rows);
   check_float("unsort", "rows", rows.dtype);
-  if (rows.shape.size() != 2)
+  if (rows.shape.size() != 2) {
     fail("unsort: rows must have two axes, not shape {}", to_string(rows.shape));
+  }
   const Indices places("unsort", "positions", positions, rows.shape[0]);
   if (weights && weights->shape != positions.shape) {
     fail("unsort: weights has shape {} but positions has {}", to_string(weights->shape),

@@ -130,8 +130,9 @@ PackedWeight pack_quantised(const TensorView& weight, const PackOptions& options
 }  // namespace
 
 PackedWeight pack(const TensorView& weight, const PackOptions& options) {
-  if (weight.is_on_gpu() && (options.layout || !is_kernel_float(weight.dtype)))
+  if (weight.is_on_gpu() && (options.layout || !is_kernel_float(weight.dtype))) {
     return pack_through_cpu(weight, options);
+  }
   if (options.layout) {
     const Dims& shape = options.layout->shape();
     if (shape.size() != 2) fail("pack: the layout must be of [N, K], not {}", to_string(shape));

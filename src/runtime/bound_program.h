@@ -68,8 +68,9 @@ class BoundProgram {
     for (int i = 0; i < std::ssize(operands); ++i) locate(step.index + i, windows);
     const std::span<const Operand> sources = operands.first(step.sources);
     const std::span<const Operand> destinations = operands.subspan(step.sources);
-    if (step.kind == Program::Step::matmul)
+    if (step.kind == Program::Step::matmul) {
       return work_->matmul(sources, destinations, step.epilogue);
+    }
     if (sources.front().count == 0) return;
     if (step.kind != Program::Step::reduce) return work_->copy(sources.front(), destinations);
     work_->reduce(sources, destinations, step.epilogue);

@@ -20,10 +20,12 @@ void CollectiveWork::reduce(std::span<const Operand> sources, std::span<const Op
                             bool epilogue) {
   values_.resize(sources.size() + destinations.size());
   kernels::Values* next = values_.data();
-  for (const Operand& rows : sources)
+  for (const Operand& rows : sources) {
     *next++ = {rows.data, dtypes_[static_cast<size_t>(rows.format)]};
-  for (const Operand& rows : destinations)
+  }
+  for (const Operand& rows : destinations) {
     *next++ = {rows.data, dtypes_[static_cast<size_t>(rows.format)]};
+  }
   const std::span all(values_);
   kernels::reduce({reduction_.op, epilogue ? reduction_.divisor : 1}, all.first(sources.size()),
                   all.subspan(sources.size()), sources.front().count);

@@ -31,8 +31,9 @@ std::pair<std::string, std::string> difference(const Header& a, const Header& b)
     return {fmt::format("passed {} {} {}", a.count, name_of(a.dtype), is_layer ? "rows" : "values"),
             fmt::format("passed {}", b.count)};
   }
-  if (a.width != b.width)
+  if (a.width != b.width) {
     return passed(is_layer ? "weights with N=" : "rows of ", a.width, b.width);
+  }
   if (a.depth != b.depth) return passed("rows with K=", a.depth, b.depth);
   if (a.root != b.root) return passed("root=", a.root, b.root);
   if (a.op != b.op) return passed("op=", name_of(a.op), name_of(b.op));

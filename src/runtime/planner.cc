@@ -40,8 +40,9 @@ uint64_t digest_of_tasks(const Schedule& schedule) {
       for (const Task& task : queue.tasks) {
         add(task.kind, task.epilogue, task.peer, task.tag, task.sources.size());
         for (const auto* slices : {&task.sources, &task.destinations}) {
-          for (const Slice& slice : *slices)
+          for (const Slice& slice : *slices) {
             add(slice.rank, slice.buffer, slice.index, slice.count);
+          }
         }
       }
     }
@@ -117,8 +118,9 @@ Routine& Planner::built_in(const Goal& goal, std::string_view algorithm) {
   for (Routine& routine : routines_) {
     Goal cut = goal;
     cut.chunks_per_block = routine.proof.schedule().goal.chunks_per_block;
-    if (routine.proof.schedule().name == algorithm && routine.proof.schedule().goal == cut)
+    if (routine.proof.schedule().name == algorithm && routine.proof.schedule().goal == cut) {
       return routine;
+    }
   }
   Routine& routine = routines_.emplace_back(make_routine(prove(make_schedule(goal, algorithm))));
   routine.is_right_in_place = is_right_in_place(routine.proof.schedule());
@@ -159,8 +161,9 @@ Planner::Verdict Planner::compare(const Menu& menu, const SizeClass& size,
   const auto typical = [](uint8_t bits) { return (int64_t{1} << bits) / 2; };
   Extents extents{.block_rows = {std::max<int64_t>(typical(size[0]), 1)},
                   .round_bytes = round_bytes};
-  for (int format = 0; format < kFormatCount; ++format)
+  for (int format = 0; format < kFormatCount; ++format) {
     extents.row_bytes[format] = typical(size[1 + format]);
+  }
 
   // Ranks may differ in one side of their weights, so those are taken to be square and of 16 bits.
   const double weights = std::pow(std::max(extents.row_bytes[0] / 4, extents.row_bytes[1] / 4), 2);

@@ -135,8 +135,9 @@ class Compiler {
           for (const Slice& slice : *slices) {
             program_.touches_peer_outputs |= slice.buffer == Buffer::output && slice.rank != rank;
             if (slice.buffer != Buffer::scratch || slice.rank == rank) continue;
-            for (const Chunk& chunk : slots_.chunks_of(slice))
+            for (const Chunk& chunk : slots_.chunks_of(slice)) {
               trades_.note_use(chunk.slot(), rank, slices == &task.destinations);
+            }
           }
         }
         for (const Slice& destination : task.destinations) {
@@ -214,8 +215,9 @@ class Compiler {
       }
     }
     if (from.rank == program_.rank) sent_[{from.queue, from.step, message.sender_operand}] = sender;
-    if (to.rank == program_.rank)
+    if (to.rank == program_.rank) {
       received_[{to.queue, to.step, message.receiver_operand}] = receiver;
+    }
   }
 
   Step add_transfer(Step::Kind kind, Program::Transfer transfer, const Chunk& last) {
@@ -265,8 +267,9 @@ class Compiler {
 
   static std::vector<Chunk> joined(const std::vector<std::vector<Chunk>>& operands) {
     std::vector<Chunk> chunks;
-    for (const auto& operand : operands)
+    for (const auto& operand : operands) {
       chunks.insert(chunks.end(), operand.begin(), operand.end());
+    }
     return chunks;
   }
 

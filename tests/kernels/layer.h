@@ -125,8 +125,9 @@ class Layer {
     }
     const double unit = 1.0 / static_cast<double>(largest);
     how.scale = keep(random.reals(per_expert(factors), random.pick(kFloatTypes), unit / 4, unit));
-    if (random.one_in(3))
+    if (random.one_in(3)) {
       how.offset = keep(random.reals(per_expert(factors), DType::float32, -8, 8));
+    }
     packed = pack(stored_, how);
 
     const std::vector<double> scales = values_of(*how.scale);
@@ -181,11 +182,13 @@ class Layer {
 
   static void round_to_int8(std::span<double> values) {
     float largest = 0;
-    for (const double value : values)
+    for (const double value : values) {
       largest = std::max(largest, std::abs(static_cast<float>(value)));
+    }
     const float scale = largest / 127;
-    for (double& value : values)
+    for (double& value : values) {
       value = std::nearbyint(static_cast<float>(value) / scale) * double{scale};
+    }
   }
 
   // Each term is rounded once for each addition after it, and a few times for its scales.

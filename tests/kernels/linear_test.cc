@@ -74,8 +74,9 @@ TEST_P(Linear, BitsDependOnNeitherBatchNorThreadsNorKernel) {
       end = std::min(first + random.pick({1, 1, 2, 3, 4, 5, 6, 9}), rows);
       LinearOptions some = layer.options;
       if (some.residual) some.residual = some.residual->slice(0, first, end);
-      if (some.x_scale && some.x_scale->size() > 1)
+      if (some.x_scale && some.x_scale->size() > 1) {
         some.x_scale = some.x_scale->slice(0, first, end);
+      }
       EXPECT_TRUE(same_bits(linear(layer.x.slice(0, first, end), layer.weight(), some),
                             whole.slice(0, first, end)))
           << "rows " << first << " to " << end;
@@ -156,8 +157,9 @@ TEST_P(Linear, QuantizeIsWithinHalfAStep) {
     for (int64_t first = 0, end = 0; first < w.size(); first = end) {
       end = first + std::min(group, depth - first % depth);
       double largest = 0;
-      for (int64_t i = first; i < end; ++i)
+      for (int64_t i = first; i < end; ++i) {
         largest = std::max(largest, std::abs(expected.values[i]));
+      }
       // A group's scale is rounded up to bfloat16.
       const double range = largest * (1 + (how.group_size ? 0x1p-7 : 0) + 0x1p-14);
       for (int64_t i = first; i < end; ++i) {

@@ -27,8 +27,9 @@ uint32_t digest_streams(const void* bytes, int64_t count, int streams) {
     for (int stream = 0; stream < streams; ++stream, line += length) {
       __builtin_prefetch(line + 16 * kLineWords);
       PLAIT_UNROLL
-      for (int word = 0; word < kLineWords; word += kLanes)
+      for (int word = 0; word < kLineWords; word += kLanes) {
         digest = digest ^ hn::LoadU(kWords, line + word);
+      }
     }
   }
   return hn::GetLane(hn::SumOfLanes(kWords, digest));

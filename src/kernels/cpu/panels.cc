@@ -104,8 +104,9 @@ struct Packer {
           copy_below<2 * kPanelColumns * kSize>(row, from, columns * kSize);
           continue;
         }
-        for (int64_t i = 0; i < columns; ++i)
+        for (int64_t i = 0; i < columns; ++i) {
           std::memcpy(row + i * kSize, from + i * plain.column_stride, kSize);
+        }
       }
       if (gathered == cell) move_cell<true>(cell, kPanelColumns * kSize, whole);
     }
@@ -133,8 +134,9 @@ struct Packer {
           } else if (is_whole && plain.column_stride == kSize) {
             // The runs are too short for the hardware to fetch them ahead.
             PLAIT_UNROLL
-            for (int i = 0; i < kCellDepth; ++i)
+            for (int i = 0; i < kCellDepth; ++i) {
               __builtin_prefetch(from + (step + i) * plain.depth_stride);
+            }
             move_cell<true>(from, plain.depth_stride, to);
           } else {
             gather_cell(plain, from, rows.size(), HWY_MIN(kCellDepth, end - k), to);

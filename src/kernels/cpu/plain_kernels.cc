@@ -55,6 +55,10 @@ template <typename T, int kRows, int kColumns>
       }
       PLAIT_UNROLL
       for (int row = 0; row < kRows; ++row) {
+        // With one column x is what streams, in rows too short for the hardware to fetch ahead.
+        if constexpr (kColumns == 1) {
+          __builtin_prefetch(row_of_x(block, first_row + kRows + row) + k);
+        }
         const Floats x = keep(load_floats(row_of_x(block, first_row + row) + k));
         PLAIT_UNROLL
         for (int column = 0; column < kColumns; ++column) {
@@ -63,8 +67,9 @@ template <typename T, int kRows, int kColumns>
       }
     };
     int64_t k = 0;
-    for (; k + kLanes <= block.depth; k += kLanes)
+    for (; k + kLanes <= block.depth; k += kLanes) {
       add_products(k, [](Floats all) HWY_ATTR { return all; });
+    }
     if (k < block.depth) {
       // The last vector overlaps the one before it.
       const auto is_done = hn::FirstN(kFloats, k + kLanes - block.depth);
@@ -101,8 +106,9 @@ template <typename T, int kRows, int kDepth>
   for (int i = 0; i < kDepth; ++i) {
     runs[i] = reinterpret_cast<const T*>(block.weights + (k + i) * block.weight_stride);
     PLAIT_UNROLL
-    for (int row = 0; row < kRows; ++row)
+    for (int row = 0; row < kRows; ++row) {
       x[row][i] = hn::Set(kFloats, row_of_x(block, first_row + row)[k + i]);
+    }
   }
   const auto add_products = [&](int64_t column, float* place, int64_t stride) HWY_ATTR {
     Floats weights[kDepth];
@@ -123,16 +129,20 @@ template <typename T, int kRows, int kDepth>
   int64_t column = 0;
   for (; column + kLine <= block.columns; column += kLine) {
     PLAIT_UNROLL
-    for (const T* run : runs)
+    for (const T* run : runs) {
       __builtin_prefetch(reinterpret_cast<const std::byte*>(run + column) + ahead);
+    }
     PLAIT_UNROLL
-    for (int i = 0; i < kLine; i += kLanes)
+    for (int i = 0; i < kLine; i += kLanes) {
       add_products(column + i, sums + column + i, block.sums_stride);
+    }
   }
-  for (; column + kLanes <= block.columns; column += kLanes)
+  for (; column + kLanes <= block.columns; column += kLanes) {
     add_products(column, sums + column, block.sums_stride);
-  if (column < block.columns)
+  }
+  if (column < block.columns) {
     add_products(block.columns - kLanes, edges + first_row * kLanes, kLanes);
+  }
 }
 
 // The lanes run along the columns, whose sums wait in the L1 cache, so weights are read in long

@@ -102,8 +102,9 @@ HWY_FLATTEN void reduce_floats(const Reduction& reduction, std::span<const Value
     for (; first + kLanes <= count; first += kLanes) {
       reduce_block<kOp, 1>(reduction, sources, destinations, first, 0);
     }
-    if (first < count)
+    if (first < count) {
       reduce_block<kOp, 1>(reduction, sources, destinations, first, 0, count - first);
+    }
   }
 }
 

@@ -105,8 +105,9 @@ inline void reduce_exact(const Reduction& reduction, std::span<const Values> sou
       (dtype == DType::complex64 ? divide<float> : divide<double>)(result, bytes,
                                                                    reduction.divisor);
     }
-    for (const Values& other : destinations.subspan(1))
+    for (const Values& other : destinations.subspan(1)) {
       std::memcpy(other.data + offset, result, bytes);
+    }
   }
 }
 

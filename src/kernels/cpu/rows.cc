@@ -40,8 +40,9 @@ HWY_INLINE float int4_scale(const T* values, int64_t count) {
     least = hn::Min(least, some);
     zero_if_finite = hn::MulAdd(some, hn::Zero(kFloats), zero_if_finite);
   });
-  if (!hn::AllTrue(kFloats, zero_if_finite == hn::Zero(kFloats)))
+  if (!hn::AllTrue(kFloats, zero_if_finite == hn::Zero(kFloats))) {
     return std::numeric_limits<float>::quiet_NaN();
+  }
   const float above = hn::GetLane(hn::MaxOfLanes(kFloats, most));
   const float below = -hn::GetLane(hn::MinOfLanes(kFloats, least));
   const float size = std::max(std::max(above, below) / 8, std::min(above, below) / 7);

@@ -40,8 +40,9 @@ HWY_INLINE void sum_segment(const SmallMatrices& m, const float* const (&a)[kRow
     for (int row = 0; row < kRows; ++row) {
       const Vector x = hn::Set(kTag, a[row][k]);
       PLAIT_UNROLL
-      for (int i = 0; i < kVectors; ++i)
+      for (int i = 0; i < kVectors; ++i) {
         sums[row][i] = fused_multiply_add(weights[i], x, sums[row][i]);
+      }
       forget_loads();
     }
   }
@@ -58,15 +59,17 @@ HWY_INLINE void multiply_strip(const SmallMatrices& m, int64_t column) {
   for (int64_t first = 0; first < m.rows; first += kRows) {
     const float* a[kRows];
     PLAIT_UNROLL
-    for (int row = 0; row < kRows; ++row)
+    for (int row = 0; row < kRows; ++row) {
       a[row] = m.a + HWY_MIN(first + row, m.rows - 1) * m.a_stride;
+    }
     Vector sums[kRows][kVectors];
     HWY_ALIGN float totals[kRows][kVectors][kWidth];
     for (int64_t k = 0;; k += kSegmentDepth) {
       sum_segment(m, a, columns, {k, HWY_MIN(k + kSegmentDepth, m.depth)}, sums);
-      if (k != 0)
+      if (k != 0) {
         each(sums, [&](Vector& sum, int row, int i)
                        HWY_ATTR { sum = sum + hn::Load(kTag, totals[row][i]); });
+      }
       if (k + kSegmentDepth >= m.depth) break;
       each(sums,
            [&](Vector& sum, int row, int i) HWY_ATTR { hn::Store(sum, kTag, totals[row][i]); });

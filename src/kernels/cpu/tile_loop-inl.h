@@ -245,8 +245,9 @@ class TileLoop {
         }
       });
       multiply_lines<kStepLines>(lines & -kStepLines, sums);
-      if (HWY_UNLIKELY((lines & (kStepLines - 1)) != 0))
+      if (HWY_UNLIKELY((lines & (kStepLines - 1)) != 0)) {
         multiply_lines<1>(lines & (kStepLines - 1), sums);
+      }
     }
   }
 

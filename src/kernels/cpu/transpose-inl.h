@@ -40,8 +40,9 @@ HWY_INLINE void load_transposed([[maybe_unused]] D tag, const std::byte* from,
   std::memcpy(static_cast<void*>(columns), from, kCellBytes);
 #else
   PLAIT_UNROLL
-  for (int i = 0; i < kColumns; ++i)
+  for (int i = 0; i < kColumns; ++i) {
     columns[i] = load_cells(tag, from + i * stride, kColumns * stride);
+  }
   // Each perfect shuffle moves one bit of an element's index from its row to its column.
   PLAIT_UNROLL
   for (int bit = 1; bit < kColumns; bit *= 2) {

@@ -43,8 +43,9 @@ void* map_memory_file(const Descriptor& file, size_t bytes) {
   if (before != 0) munmap(room, before);
   munmap(memory + bytes, kHugePage - before);
   if (mmap(memory, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE,
-           file.get(), 0) == MAP_FAILED)
+           file.get(), 0) == MAP_FAILED) {
     fail_system("map shared memory");
+  }
   // A core dump would create every page.
   madvise(memory, bytes, MADV_DONTDUMP);
   return memory;
