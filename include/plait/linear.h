@@ -19,7 +19,7 @@ struct LinearOptions {
   std::optional<TensorView> residual;
   // For int8 x: one value, or one for each row.
   std::optional<TensorView> x_scale;
-  // The default is out's, else x's, or float32 for int8 x.
+  // The default is x's, or float32 for int8 x. `out` must have it.
   std::optional<DType> out_dtype;
   std::optional<TensorView> out;
 };

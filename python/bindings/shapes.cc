@@ -29,7 +29,7 @@ nb::tuple call_infer_shape(nb::handle op, const nb::args& arrays, nb::handle act
                        .gather_inner = gather_inner,
                        .tp_size = to_int(tp_size, "infer_shape", "tp_size")};
   if (!activation.is_none()) {
-    options.activation = parse_activation(to_text(activation, "infer_shape", "activation"));
+    options.activation = to_named(activation, "infer_shape", "activation", parse_activation);
   }
   return to_tuple(infer_shape(to_text(op, "infer_shape", "op"), shapes, options));
 }

@@ -2,19 +2,15 @@
 
 #include <array>
 
-#include "core/enum_set.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "core/operation_sets.h"
 #include "schedule/goal.h"
 
 namespace plait {
 namespace {
 
 using enum Operation;
-
-constexpr EnumSet kLayers =
-    set_of(linear_all_reduce, linear_reduce_scatter, all_gather_linear,
-           all_gather_linear_reduce_scatter, dispatch_linear, linear_combine);
 
 // Most have a task for each pair of ranks, and with more they would pass kMaxTasks or run out of
 // memory on the way there.

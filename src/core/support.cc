@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/enum_set.h"
 #include "core/fail.h"
+#include "core/operation_sets.h"
 
 namespace plait {
 namespace {
@@ -24,9 +24,6 @@ struct Row {
 constexpr EnumSet kAll = ~EnumSet{0};
 constexpr EnumSet kMoves = set_of(all_gather, broadcast, scatter, gather, all_to_all);
 constexpr EnumSet kReductions = set_of(all_reduce, reduce, reduce_scatter);
-constexpr EnumSet kLayers =
-    set_of(linear_all_reduce, linear_reduce_scatter, all_gather_linear,
-           all_gather_linear_reduce_scatter, dispatch_linear, linear_combine);
 constexpr EnumSet kLayerFloats = set_of(float16, bfloat16, float32);
 constexpr EnumSet kFp8 = set_of(float8_e4m3, float8_e5m2);
 constexpr EnumSet kOrdered = set_of(sum, prod, min, max);

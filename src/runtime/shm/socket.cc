@@ -1,6 +1,5 @@
 #include "runtime/shm/socket.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "platform/sockets.h"
 #include "runtime/header.h"
 
 namespace plait {
@@ -54,10 +54,8 @@ Descriptor listen_on(const std::string& name) {
 }
 
 Descriptor try_accept(const Descriptor& listener) {
-  const int number = accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-  if (number < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)) return {};
-  Descriptor socket(number, "accept a rank");
-  return is_own_user(socket) ? std::move(socket) : Descriptor();
+  Descriptor socket = accept_if_called(listener);
+  return socket && is_own_user(socket) ? std::move(socket) : Descriptor();
 }
 
 Descriptor try_connect(const std::string& name) {
@@ -74,10 +72,7 @@ Descriptor try_connect(const std::string& name) {
 std::vector<bool> await_readable(std::span<const Descriptor* const> sockets, double seconds) {
   std::vector<pollfd> entries;
   for (const Descriptor* socket : sockets) entries.push_back({socket->get(), POLLIN, 0});
-  if (poll(entries.data(), entries.size(), static_cast<int>(seconds * 1000)) < 0 &&
-      errno != EINTR) {
-    fail_system("wait on a Unix socket");
-  }
+  await_any(entries, seconds);
   std::vector<bool> readable(entries.size());
   for (size_t i = 0; i < entries.size(); ++i) readable[i] = entries[i].revents != 0;
   return readable;

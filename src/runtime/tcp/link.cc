@@ -130,11 +130,4 @@ void Link::hang_up() {
   if (std::exchange(can_write_, false)) shutdown(socket_.get(), SHUT_WR);
 }
 
-void await_any(std::span<pollfd> interests, double seconds) {
-  if (poll(interests.data(), interests.size(), static_cast<int>(seconds * 1000)) < 0 &&
-      errno != EINTR) {
-    fail_system("wait on a socket");
-  }
-}
-
 }  // namespace plait::tcp

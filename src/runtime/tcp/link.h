@@ -1,14 +1,11 @@
 #pragma once
 
-#include <poll.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <span>
 #include <string>
 
-#include "platform/descriptor.h"
+#include "platform/sockets.h"
 
 namespace plait::tcp {
 
@@ -67,8 +64,5 @@ class Link {
   bool can_write_ = true;
   int error_ = 0;
 };
-
-// Waits that long at most until one of them is ready, and fills in the answers.
-void await_any(std::span<pollfd> interests, double seconds);
 
 }  // namespace plait::tcp

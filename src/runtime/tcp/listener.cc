@@ -81,12 +81,6 @@ Listener::Listener(const std::string& address) {
   card_.secret = {random_bits(), random_bits()};
 }
 
-Descriptor Listener::try_accept() const {
-  const int number = accept4(socket_.get(), nullptr, nullptr, kSocketFlags);
-  if (number < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)) return {};
-  return {number, "accept a rank"};
-}
-
 Descriptor call(const Card& card) {
   const Addresses found = look_up(card.address.data(), card.port.data(), AI_NUMERICHOST);
   Descriptor result(socket(found->ai_family, SOCK_STREAM | kSocketFlags, 0), "open a socket");

@@ -28,8 +28,6 @@ class Listener {
 
   const Card& card() const { return card_; }
   const Descriptor& socket() const { return socket_; }
-  // Empty while nobody calls.
-  Descriptor try_accept() const;
 
  private:
   Descriptor socket_;

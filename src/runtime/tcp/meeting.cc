@@ -63,7 +63,7 @@ class Meeting {
     await_any(interests, kWatchSeconds);
     for (size_t i = 0; Handshake & each : handshakes_) each.link.advance(interests[i++]);
     std::erase_if(strangers_, [&](Handshake* each) { return each->has_hello && admit(*each); });
-    while (Descriptor socket = listener_.try_accept()) {
+    while (Descriptor socket = accept_if_called(listener_.socket())) {
       Handshake& taken = *strangers_.emplace_back(&handshakes_.emplace_back(std::move(socket)));
       taken.link.start_recv(kHello, &taken.hello, sizeof(Hello), &taken.has_hello);
     }
