@@ -68,6 +68,7 @@ struct FloatAtom {
       if constexpr (kKind == bfloat16) {
         return part == 0 ? hn::ShiftLeft<16>(words) : words & constant<0xFFFF0000>();
       } else if constexpr (kKind == int4) {
+        forget_loads();  // or g++ shares the mask between two vectors by way of the stack
         return part == 0 ? words & constant<0xFFFF>() : hn::ShiftRight<16>(words);
       } else {
         return kKind == int8 ? words ^ constant<0x80808080>() : words;

@@ -55,9 +55,12 @@ class TileLoop {
   [[gnu::flatten]] static void run(const Tile& tile) {
     TileLoop loop(tile);
     const bool has_groups = Atom::kMayHaveGroups && tile.headers != nullptr;
-    each_total(tile, [&](int, int vector, float* total) HWY_ATTR {
-      if (column_of(vector) == 0) fetch(total);
-    });
+    // Below the tile that decodes, totals have waited in the L2 cache since the last block of K.
+    if constexpr (Atom::kPrefetchLines > 1) {
+      each_total(tile, [&](int, int vector, float* total) HWY_ATTR {
+        if (column_of(vector) == 0) fetch(total);
+      });
+    }
     if (has_groups && tile.starts_sums) {
       each_total(tile,
                  [&](int, int, float* total) HWY_ATTR { store_floats(hn::Zero(kFloats), total); });
