@@ -66,6 +66,8 @@ struct Tile {
 
 // Up to here a plain weight is read too few times to repay packing it.
 inline constexpr int64_t kFewRows = 8;
+// The same for one whose columns lie side by side, which is faster to read in place.
+inline constexpr int64_t kMostSweptRows = 16;
 
 // Rows of fp32 x times some columns of a plain weight, over all of K. A kernel reads a whole vector
 // at the end of each contiguous run, so the weight must have kLeastPlainRun elements up to there.

@@ -83,10 +83,14 @@ Tiling choose_tiling(const Problem& problem, const Platform& platform, const Til
   if (segments.count == 1) return tiling;
 
   if (tiling.slab_rows > kernel.tiles.max_rows || !w.packed || kernel.method == Method::staged) {
-    // Tiles share a panel's block, which takes half of the L1 cache.
+    // Tiles share a panel's block, which takes half of the L1 cache. Two or three gain more from
+    // long streams than they lose by reading it from L2.
+    const bool has_few_tiles =
+        w.packed && kernel.method == Method::direct && tiling.slab_rows <= 16;
     const int64_t weight_bytes =
         segments.lines * kLineBytes * (kernel.method == Method::staged ? kernel.parts : 1);
-    const int64_t in_l1 = platform.l1_bytes / 2 / weight_bytes;
+    const int64_t in_l1 =
+        (has_few_tiles ? 2 * platform.l1_bytes : platform.l1_bytes / 2) / weight_bytes;
     const int64_t in_l2 = l2 * 3 / 8 / (tiling.block_rows * segments.depth * x_size);
     tiling.block_segments = std::clamp<int64_t>(std::min(in_l1, in_l2), 1, segments.count);
   }

@@ -44,12 +44,12 @@ inline std::optional<Method> plain_method_for(const Problem& problem) {
   constexpr int64_t kFewColumns = 4;
   const Weights& w = *problem.weights;
   if (w.packed || is_quantised(w.format.kind)) return std::nullopt;
-  const bool has_few_rows = problem.rows <= kFewRows;
+
   if (w.depth_stride == w.element_size()) {
-    if (w.depth >= 2 * kLeastPlainRun && (has_few_rows || w.columns <= kFewColumns)) {
+    if (w.depth >= 2 * kLeastPlainRun && (problem.rows <= kFewRows || w.columns <= kFewColumns)) {
       return Method::dots;
     }
-  } else if (w.column_stride == w.element_size() && has_few_rows && !w.gated &&
+  } else if (w.column_stride == w.element_size() && problem.rows <= kMostSweptRows && !w.gated &&
              w.columns >= 2 * kLeastPlainRun) {
     return Method::sweeps;
   }

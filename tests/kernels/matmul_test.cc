@@ -73,7 +73,7 @@ TEST_P(Matmul, MatchesFloat64AcrossEveryKindOfBlock) {
 
 TEST_P(Matmul, MatchesFloat64WithFewRowsOrColumns) {
   for_each_seed(120, [](Random& random) {
-    check_product(random, random.between(1, 9), random.between(60, 1100), random.size(80));
+    check_product(random, random.between(1, 17), random.between(60, 1100), random.size(80));
     check_product(random, random.between(9, 120), random.between(1, 5), random.between(25, 90));
   });
 }

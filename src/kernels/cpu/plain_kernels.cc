@@ -150,7 +150,8 @@ template <typename T, int kRows, int kDepth>
 template <typename T>
 void multiply_by_sweeps(const PlainBlock& block) {
   constexpr int64_t kStretch = 24;  // of K, which stays in the cache for a second tile
-  float edges[kFewRows * kLanes] = {};
+  float edges[kMostSweptRows * kLanes];
+  std::memset(edges, 0, block.rows * kLanes * sizeof(float));
   for (int64_t row = 0; row < block.rows; ++row) {
     std::memset(block.sums + row * block.sums_stride, 0, block.columns * sizeof(float));
   }
