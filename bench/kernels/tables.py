@@ -94,7 +94,8 @@ def matmul(arguments: Namespace) -> None:
             for contender in everyone:
                 out.zero_()
                 check(contender.name, contender.run()[::29], a[::29].double() @ b.double(), 1e-4)
-            race(everyone, arguments.seconds)
+            # OpenBLAS has a pool of threads of its own.
+            race(everyone, arguments.seconds, pause=0.05 * (arguments.threads > 1))
             own, *peers = (contender.median for contender in everyone)
             rates = (f"{2 * size**3 / seconds / 1e9:.1f}" for seconds in (own, *peers))
             line(size, order, *rates, f"{min(peers) / own:.2f}")

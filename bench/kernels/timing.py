@@ -37,8 +37,11 @@ def rotating(weights: Sequence[Any], call: Callable[[Any], Any]) -> Callable[[],
     return lambda: call(next(turns))
 
 
-def race(contenders: Sequence[Contender], budget: float) -> None:
-    """Times them in turn for about `budget` seconds each, and at least three rounds."""
+def race(contenders: Sequence[Contender], budget: float, pause: float = 0) -> None:
+    """Times them in turn for about `budget` seconds each, and at least three rounds.
+
+    A turn may begin with a pause, in which the last one's threads stop spinning, and a warm-up.
+    """
     first = [time_calls(contender.run, 1) for contender in contenders]
     # One that is many times slower than another needs no precise figure.
     hopeless = [seconds > 0.2 and seconds > 3 * sorted(first)[:2][-1] for seconds in first]
@@ -49,6 +52,9 @@ def race(contenders: Sequence[Contender], budget: float) -> None:
     for _ in range(rounds):
         for contender, count, is_hopeless in zip(contenders, calls, hopeless, strict=True):
             if not is_hopeless:
+                if pause:
+                    time.sleep(pause)
+                    time_calls(contender.run, count)
                 contender.seconds.append(time_calls(contender.run, count))
 
 
