@@ -26,8 +26,11 @@ target_include_directories(plait_cuda PRIVATE include src)
 target_include_directories(plait_cuda SYSTEM PRIVATE ${CUTLASS_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(plait_cuda PRIVATE CUDA::cublasLt ${NCCL_LIBRARY})
 target_link_options(plait_cuda PRIVATE -Wl,--no-undefined)
+cmake_path(GET NCCL_LIBRARY PARENT_PATH nccl_folder)
 set_target_properties(plait_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON
+  # That leaves out folders within the checkout, where pip may have put these.
+  INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR};${nccl_folder}"
   # These replace the project's, which are for g++.
   COMPILE_OPTIONS "--expt-relaxed-constexpr;$<$<BOOL:${PLAIT_WERROR}>:-Werror=all-warnings>")
 # As on the CPU, a product is rounded before it is added.
