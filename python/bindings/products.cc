@@ -1,5 +1,3 @@
-
-
 #include "convert.h"
 #include "core/fail.h"
 #include "kernels.h"

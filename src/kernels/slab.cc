@@ -157,6 +157,7 @@ class SlabLoops {
 
   // Sums that are results as they stand are made in their place, if no tile would write past it.
   // Running totals are not: the result's rows may be misaligned, or share a few sets of the cache.
+  // Sweeps keep running totals too.
   bool sums_in_place(int64_t columns) const {
     const Epilogue& epilogue = slab_.product.epilogue;
     return segments_.count == 1 && kernel_.method != Method::sweeps && columns % kWidestTile == 0 &&

@@ -57,7 +57,6 @@ void multiply_small(const Product& product) {
                          .b_stride = w.depth_stride / 4,
                          .out = static_cast<float*>(block.destination.out),
                          .out_stride = block.destination.out_stride,
-
                          .columns = w.columns,
                          .depth = w.depth};
   if (w.column_stride != 4) {

@@ -29,7 +29,7 @@ TuningKey key_of(const Problem& problem, int threads) {
   const Weights& w = *problem.weights;
   return {.kind = w.format.kind,
           .packed = w.packed,
-          .transposed = !w.packed && w.depth_stride != size_of(plain_dtype(w.format.kind)),
+          .transposed = !w.packed && w.depth_stride != w.element_size(),
           .integer_sums = problem.has_integer_sums(),
           .group_size = w.format.group_size,
           .rows = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.rows))),

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "ops/array_forms.h"
 #include "plait/addr.h"
 #include "plait/matmul.h"
 #include "plait/threads.h"

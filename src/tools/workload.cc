@@ -112,13 +112,6 @@ TensorView matrix_of(const TensorView& stack, int64_t index) {
   return {stack.slice(0, index, index + 1).data, stack.dtype, {stack.shape[1], stack.shape[2]}};
 }
 
-TensorView transposed(const TensorView& matrix) {
-  return {matrix.data,
-          matrix.dtype,
-          {matrix.shape[1], matrix.shape[0]},
-          {matrix.strides[1], matrix.strides[0]}};
-}
-
 bool is_product(const TensorView& result, const TensorView& x, const TensorView& w,
                 bool x_was_quantised) {
   const int64_t depth = x.shape[1];

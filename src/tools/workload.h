@@ -29,7 +29,6 @@ Tensor random_array(const Dims& shape, DType dtype, uint64_t seed);
 
 // One matrix of a dense stack, or the array itself if it is a matrix.
 TensorView matrix_of(const TensorView& stack, int64_t index);
-TensorView transposed(const TensorView& matrix);
 
 // Whether some of the result's elements, spread over all of it, are x times w transposed. All three
 // are dense, but for w, which may be transposed. The tolerance follows from the operands.

@@ -14,7 +14,7 @@ namespace plait::kernels::HWY_NAMESPACE {
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 
-// 2^n exp(r), to 3e-7 of its value. At the bounds the exponent's field is 0 or 255, so a result
+// 2^n exp(r), by a fit good to 1e-7. At the bounds the exponent's field is 0 or 255, so a result
 // that would be subnormal is zero, and one above 2.4e38 infinite. NaN gives infinity.
 HWY_INLINE Floats exponential(Floats x) {
   x = hn::Max(hn::IfThenElse(x < splat(88.8F), x, splat(88.8F)), splat(-88.0F));
